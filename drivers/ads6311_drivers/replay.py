@@ -6,16 +6,15 @@ that its register gave between the same two writes, or else the last that it gav
 
 import base64
 import json
-import os
 import threading
 import zlib
 from collections import defaultdict, deque
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any
 
 from ads6311_drivers import links
 from ads6311_drivers.errors import DeviceError, Error, InputError
+from ads6311_drivers.files import FilePath, open_text
 from ads6311_drivers.links import Chunk, Stream
 from ads6311_drivers.transcript import FORMAT
 from ads6311_drivers.wire import WireFormat
@@ -63,9 +62,9 @@ class Replay:
 
     feeds_heartbeat = True
 
-    def __init__(self, path: str | os.PathLike[str]) -> None:
+    def __init__(self, path: FilePath) -> None:
         self._path = path
-        self.header, entries = _load(Path(path))
+        self.header, entries = _load(path)
         self._turns, streams = deque([_Turn()]), deque[deque[_Entry]]()
         self._latest: dict[tuple[str, int], _Entry] = {}
         for entry in entries:
@@ -202,20 +201,16 @@ def _describe(op: str, address: int, value: bytes) -> str:
     return f"{op} {address:#06x} = {value[:16].hex()}{'...' * (len(value) > 16)}"
 
 
-def _load(path: Path) -> tuple[dict[str, Any], list[_Entry]]:
+def _load(path: FilePath) -> tuple[dict[str, Any], list[_Entry]]:
     header, entries, number = None, [], 0
     try:
-        if path.stat().st_size > MAX_FILE_BYTES:
-            raise InputError(f"{path} has over {MAX_FILE_BYTES} bytes. Log a shorter run.")
-        with path.open(encoding="utf-8-sig", errors="replace") as file:
+        with open_text(path, MAX_FILE_BYTES, "transcript") as file:
             for number, line in enumerate(file, 1):
                 if header is None:
                     if (header := json.loads(line))["transcript"] != FORMAT:
                         raise InputError(f"{path} is a transcript of another format than {FORMAT}. Upgrade ads6311.")
                 elif line.strip():
                     entries.append(_parse(number, json.loads(line)))
-    except OSError as error:
-        raise InputError(f"Cannot read {path}: {error.strerror}. Check its name.") from error
     except (ValueError, KeyError, TypeError, OverflowError, RecursionError, zlib.error) as error:
         raise InputError(
             f"{path}, line {number}: this is no line of a transcript ({error!r}). If it was cut short, remove it."

@@ -18,6 +18,7 @@ from ads6311_drivers.clock import Clock, SystemClock
 from ads6311_drivers.control.chip import ReadBack
 from ads6311_drivers.device import Device, Openers
 from ads6311_drivers.errors import InputError, LimitError, SettingsError
+from ads6311_drivers.files import read_toml
 from ads6311_drivers.limits import Limits
 from ads6311_drivers.links import ControlLink
 from ads6311_drivers.links.config import LinkConfig
@@ -25,7 +26,6 @@ from ads6311_drivers.links.registry import AnyControl, AnyData, AnyUart, open_co
 from ads6311_drivers.ownership import Claims, Link, nodes_of
 from ads6311_drivers.settings import Settings
 from ads6311_drivers.streaming import Streaming
-from ads6311_drivers.toml_file import read_toml
 from ads6311_drivers.vendor.script import load_settings
 
 __all__ = ["Limits", "Mount", "Rig"]

@@ -4,12 +4,12 @@ import contextlib
 import itertools
 import os
 import re
-import tomllib
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 from ads6311_drivers.errors import InputError
+from ads6311_drivers.files import FilePath, open_text, parse_toml
 from ads6311_sim.checked import SceneError, choices
 from ads6311_sim.materials import MATERIALS
 from ads6311_sim.objects import KINDS, Daylight, Mount, Surface, check_objects
@@ -24,7 +24,7 @@ _KEYS = ("sunlight_lux", "sensor", "materials", "objects")
 _OBJECT = re.compile(r"""^[ \t]*\[\[[ \t]*["']?objects["']?[ \t]*\]\]""", re.MULTILINE)
 
 
-def find_scene(scene: str | os.PathLike[str] | Subject) -> Subject:
+def find_scene(scene: FilePath | Subject) -> Subject:
     """A built-in scene by name, or the scene in a `.toml` or `.npz` file. A scene itself is passed through."""
     if not isinstance(scene, str | os.PathLike):
         return scene
@@ -40,23 +40,11 @@ def find_scene(scene: str | os.PathLike[str] | Subject) -> Subject:
     return load_scene(path)
 
 
-def load_scene(path: str | os.PathLike[str]) -> Scene:
+def load_scene(path: FilePath) -> Scene:
     """Read a TOML scene file. A mistake raises InputError, with its line and its cause."""
-    try:
-        with Path(path).open("rb") as file:
-            data = file.read(MOST_FILE_BYTES + 1)
-        if len(data) > MOST_FILE_BYTES:
-            raise InputError(
-                f"{path} is over a scene file's limit of {MOST_FILE_BYTES / 1e6:.0f} MB. Use fewer objects."
-            )
-        return _Reader(Path(path), data.decode("utf-8-sig")).scene()
-    except OSError as error:
-        raise InputError(f"Cannot read the scene file {path}: {error.strerror}. Check the path.") from error
-    except UnicodeDecodeError as error:
-        line = error.object.count(b"\n", 0, error.start) + 1
-        raise InputError(f"{path}, line {line}: this is not UTF-8 text. Save the file as UTF-8.") from error
-    except (tomllib.TOMLDecodeError, RecursionError) as error:
-        raise InputError(f"{path} is not valid TOML: {error}. Correct it there.") from error
+    with open_text(path, MOST_FILE_BYTES, "scene file") as file:
+        text = file.read()
+    return _Reader(Path(path), text).scene()
 
 
 class _Reader:
@@ -69,7 +57,7 @@ class _Reader:
     def scene(self) -> Scene:
         with self._place(_WHOLE, 0):
             check_objects(len(self._starts))  # before the text is parsed
-        tables = tomllib.loads(self._text)
+        tables = parse_toml(self._text, self._path, "Correct it there.")
         with self._place(_WHOLE, 0):
             for key in tables:
                 if key not in _KEYS:

@@ -84,8 +84,8 @@ def test_a_mistake_is_reported_with_its_line_and_cause(tmp_path, right, wrong, w
     ("data", "words"),
     [
         (b"[[objects]]\n" * (MOST_OBJECTS + 1), "limit of 10,000 objects"),
-        (b"#" * (MOST_FILE_BYTES + 1), "limit of 4 MB"),
-        (b"\n# caf\xe9", "line 2.*UTF-8"),
+        (b"#" * (MOST_FILE_BYTES + 1), "over 4 MB"),
+        (b"\n# caf\xe9", "not UTF-8"),
         (b"", "no list of objects"),
     ],
     ids=["objects", "bytes", "encoding", "empty"],

@@ -1,7 +1,6 @@
 """Opens a module for bring-up, unpowered, with its traffic logged if asked; or a transcript in its place."""
 
 import contextlib
-import os
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
@@ -10,6 +9,7 @@ import ads6311
 from ads6311_drivers.clock import Clock, SystemClock
 from ads6311_drivers.device import Device, Openers
 from ads6311_drivers.errors import InputError
+from ads6311_drivers.files import FilePath
 from ads6311_drivers.links import DataLink
 from ads6311_drivers.links.config import DataConfig
 from ads6311_drivers.links.registry import AnyData
@@ -17,8 +17,6 @@ from ads6311_drivers.replay import Replay
 from ads6311_drivers.rig import Rig
 from ads6311_drivers.settings import Settings
 from ads6311_drivers.transcript import LoggedControl, LoggedData, Transcript
-
-FilePath = str | os.PathLike[str]
 
 
 def resolve(source: Rig | FilePath) -> Rig | str:

@@ -10,13 +10,14 @@ from typing import Any
 import ads6311
 from ads6311.bringup.access import advise_access, check_permissions
 from ads6311.bringup.comparisons import corrected
-from ads6311.bringup.connection import FilePath, connect, resolve
+from ads6311.bringup.connection import connect, resolve
 from ads6311.bringup.findings import Check, Report, Verdict
 from ads6311.bringup.probing import probe_wire
 from ads6311.bringup.registers import dump_registers
 from ads6311_drivers import registers as reg
 from ads6311_drivers.device import Device
 from ads6311_drivers.errors import DeviceError, FaultError, InputError, SettingsError
+from ads6311_drivers.files import FilePath
 from ads6311_drivers.frames import Frame
 from ads6311_drivers.limits import Limits
 from ads6311_drivers.links import AccessError, NoAnswerError, UnpluggedError

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from ads6311.atomic import atomic_write
 from ads6311_drivers.errors import InputError
+from ads6311_drivers.files import FilePath
 from ads6311_drivers.program import compile_program
 from ads6311_drivers.settings import Settings
 from ads6311_drivers.vendor.coordinates import (
@@ -15,7 +16,6 @@ from ads6311_drivers.vendor.coordinates import (
     load_roi_coordinates,
     with_coordinates,
 )
-from ads6311_drivers.vendor.lines import FilePath
 from ads6311_drivers.vendor.roi_memory import format_roi_memory, load_roi_memory
 from ads6311_drivers.vendor.script import Script, load_settings
 

@@ -12,8 +12,8 @@ from typing import TYPE_CHECKING
 from ads6311.atomic import atomic_write, check_target
 from ads6311.sources.base import Progress
 from ads6311_drivers.errors import InputError
+from ads6311_drivers.files import MAX_TOML_BYTES, FilePath, open_text
 from ads6311_drivers.settings import Roi, Settings
-from ads6311_drivers.toml_file import MAX_FILE_BYTES
 
 if TYPE_CHECKING:
     from ads6311_sim import VirtualModule
@@ -36,7 +36,7 @@ class Served:
 
 
 @contextlib.contextmanager
-def serve(scene: str, rig: str | os.PathLike[str], progress: Progress | None = None) -> Iterator[Served]:
+def serve(scene: str, rig: FilePath, progress: Progress | None = None) -> Iterator[Served]:
     """Serve `scene`, a name, a file or a `sim://` address, inside the block. Writes `rig` and NAME.sim.cal."""
     if os.name != "posix":
         raise InputError("Serving a module needs pseudo-terminals, which this system lacks. Open a sim:// address.")
@@ -80,11 +80,11 @@ def _check_rig_target(rig: Path) -> None:
     check_target(rig)
     if rig.suffix.lower() != ".toml":
         raise InputError(f"A rig file's name ends in .toml, and {rig.name} does not. Choose another.")
-    with contextlib.suppress(OSError):
-        if rig.is_file() and (size := rig.stat().st_size):
-            text = rig.read_text(errors="replace") if size <= MAX_FILE_BYTES else ""
-            if not re.search(r"""^\s*serial\s*=\s*["']SIM-""", text, re.MULTILINE):
-                raise InputError(f"{rig} is not a simulated module's rig file, and would be lost. Choose another name.")
+    with contextlib.suppress(InputError), open_text(rig, MAX_TOML_BYTES) as file:
+        if re.search(r"""^\s*serial\s*=\s*["']SIM-""", file.read(), re.MULTILINE):
+            return
+    if rig.exists() and rig.stat().st_size:
+        raise InputError(f"{rig} is not a simulated module's rig file, and would be lost. Choose another name.")
 
 
 def _format_toml(tables: Mapping[str, Mapping[str, object]]) -> str:

@@ -6,8 +6,8 @@ from typing import Any
 
 import yaml
 
-from ads6311.text_file import open_text
 from ads6311_drivers.errors import InputError
+from ads6311_drivers.files import open_text
 from ads6311_drivers.geometry import COLS, ROWS, SPADS_PER_SIDE
 
 MAX_FILE_BYTES = 1_000_000  # OpenCV's sample also saves each view's corners, in about 100 kB

@@ -7,7 +7,7 @@ from pydantic import ValidationError
 
 from ads6311.calibration.record import Record, first_fault
 from ads6311_drivers.errors import InputError
-from ads6311_drivers.toml_file import read_toml
+from ads6311_drivers.files import read_toml
 
 Kind = TypeVar("Kind", bound=Record)
 

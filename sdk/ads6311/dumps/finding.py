@@ -8,8 +8,8 @@ from pathlib import Path
 from ads6311.dumps.images import GREY_BYTES, GreyDump, HistogramDump
 from ads6311.dumps.packets import SCRIPT_NAME, GrabberDump, PayloadDump
 from ads6311.dumps.source import MAX_TEXT_BYTES, Dump
-from ads6311.text_file import open_text
 from ads6311_drivers.errors import InputError
+from ads6311_drivers.files import open_text
 from ads6311_drivers.geometry import WINDOW_BINS
 from ads6311_drivers.settings import Settings
 from ads6311_drivers.vendor.script import load_settings
@@ -41,7 +41,7 @@ def open_dump(
         if kind is None:
             raise InputError(
                 f"{path} is no dump that this version knows: it starts with neither a line of histogram counts nor a "
-                "grabber's packet. Give a file as the vendor's tool saved it, with no title."
+                "grabber's packet. Give a file as the vendor's tool saved it: UTF-8, with no title."
             )
         if settings is None and (script := folder / SCRIPT_NAME).is_file():
             _log.info("Taking the settings from %s.", script)
@@ -61,7 +61,7 @@ def _in_folder(folder: Path) -> tuple[type[Dump], list[Path]]:
             files = [p for p, its in kinds.items() if its is kind or (text and not its and _NUMBERED.fullmatch(p.name))]
             return kind, _in_order(files)
     raise InputError(
-        f"The folder {folder} holds no dump (.txt or .raw). Give the folder that has the files themselves."
+        f"The folder {folder} holds no dump (.txt in UTF-8, or .raw). Give the folder that has the files themselves."
     )
 
 
@@ -71,7 +71,7 @@ def _kind(path: Path) -> type[Dump] | None:
         return GreyDump if size == GREY_BYTES or path.name.lower().startswith("grayimage") else PayloadDump
     if path.name.lower().startswith("rawdatahistogrammap"):
         return HistogramDump
-    with open_text(path, MAX_TEXT_BYTES) as file:
+    with open_text(path, MAX_TEXT_BYTES, errors="replace") as file:  # a folder may hold other text too
         start = file.read(SNIFFED_CHARACTERS)
     if _PACKET.search(start):
         return GrabberDump

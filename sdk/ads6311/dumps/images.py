@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from ads6311.dumps.source import Dump
-from ads6311.text_file import open_bytes
 from ads6311_drivers.errors import InputError
+from ads6311_drivers.files import open_bytes
 from ads6311_drivers.frames import Frame, GreyFrame, HistogramFrame
 from ads6311_drivers.geometry import BAND_ROWS, COLS, MAX_BINS, ROWS, SEGMENT_COLS, SPADS_PER_SIDE
 from ads6311_drivers.roi import BANDS, SEGMENTS

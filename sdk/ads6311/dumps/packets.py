@@ -11,10 +11,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ads6311.dumps.source import Dump
-from ads6311.text_file import open_bytes
 from ads6311_drivers.decode import Decoder
 from ads6311_drivers.decode.wire_order import WireOrderFramer
 from ads6311_drivers.errors import InputError
+from ads6311_drivers.files import open_bytes
 from ads6311_drivers.frames import Frame
 from ads6311_drivers.links import Chunk
 from ads6311_drivers.settings import Settings

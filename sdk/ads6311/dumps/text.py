@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ads6311.dumps.source import MAX_TEXT_BYTES
-from ads6311.text_file import open_text
 from ads6311_drivers.errors import InputError
+from ads6311_drivers.files import open_text
 from ads6311_drivers.geometry import MAX_COUNT
 from ads6311_drivers.kernels import kernel
 

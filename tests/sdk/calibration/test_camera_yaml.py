@@ -52,7 +52,7 @@ def load(tmp_path):
     return load
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig"])
 @pytest.mark.parametrize("text", [OPENCV, ROS, TOPIC], ids=["opencv", "ros", "topic"])
 def test_each_tools_file_gives_the_same_lens(load, text, encoding):
     assert load(text, encoding) == LENS

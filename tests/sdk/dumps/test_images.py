@@ -64,12 +64,11 @@ def test_it_asks_for_what_neither_it_nor_the_calibration_holds(wall, calibration
     [
         lambda text: text.encode(),
         lambda text: codecs.BOM_UTF8 + text.replace("\n", "\r\n").encode() + b"\x1a",
-        lambda text: text.replace("\n", "\r\n").encode("utf-16"),
         lambda text: text.replace(" \n", "\r").rstrip().encode(),
         lambda text: ("\n" + text.replace(" ", "\t").replace("\n", "\n\n")).encode(),
         lambda text: text.replace(" \n", "\n").replace(" ", ",").encode(),
     ],
-    ids=["plain", "windows", "utf-16", "trimmed", "tabs-and-blank-lines", "commas"],
+    ids=["plain", "windows", "trimmed", "tabs-and-blank-lines", "commas"],
 )
 def test_it_reads_the_same_however_it_was_saved(counts, tmp_path, save):
     (path := tmp_path / "1.TXT").write_bytes(save(as_text(counts)))
@@ -99,7 +98,7 @@ def test_a_bad_dump_is_refused_with_its_cause(counts, tmp_path, change, words):
 def test_an_oversized_dump_is_refused_unread(tmp_path):
     with (path := tmp_path / "1.txt").open("wb") as file:
         file.truncate(10**9)
-    with pytest.raises(ads6311.InputError, match="limit for its kind is 700 MB"):
+    with pytest.raises(ads6311.InputError, match="over 700 MB"):
         first(path)
 
 

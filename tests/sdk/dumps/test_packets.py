@@ -51,7 +51,7 @@ def test_a_grabbers_folder_decodes_as_the_live_stream_did(tmp_path, options):
     settings = ads6311.Settings(roi=ROI, **options)
     rolls, frames = capture(settings)
     for index, roll in enumerate(rolls, 8):
-        (tmp_path / f"wall-{index}-0.txt").write_text("".join(grabbed(roll, settings.wire)), "utf-16", newline="\r\n")
+        (tmp_path / f"wall-{index}-0.txt").write_text("".join(grabbed(roll, settings.wire)), "utf-8", newline="\r\n")
     with pytest.raises(ads6311.InputError, match="give its settings"):
         assert_same_counts(tmp_path, frames)
     save_script(settings, tmp_path / "settings.txt")
