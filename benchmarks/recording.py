@@ -12,7 +12,7 @@ from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import numpy as np
-from decode import render
+from harness.paced import render
 
 import ads6311
 from ads6311.recording import Recording, record
@@ -31,7 +31,7 @@ class PacedLink:
     """A data link that sends rendered rolls at the chip's top rate, whether or not anyone keeps up."""
 
     def __init__(self, settings: ads6311.Settings) -> None:
-        self._rolls = np.frombuffer(render(settings, 4), np.uint8).reshape(-1, settings.wire.roll_bytes).copy()
+        self._rolls = render(settings, images=4)
         self._roll_s = 1 / TOP_RATE_HZ / settings.wire.rolls
 
     def start(self, wire: WireFormat) -> None:

@@ -49,6 +49,10 @@ class Decoder:
         frames = list(self._place(self._wire_order.flush()))
         return [*frames, self._finish()] if self._image.started else frames
 
+    def blank(self) -> Frame:
+        """A frame of which nothing arrived, to try later stages on. Only before the first chunk."""
+        return self._image.finish(serial=self._serial)
+
     def _place(self, rolls: Iterable[Roll]) -> Iterator[Frame]:
         for roll in rolls:
             time_ns = max(self._chunk_ns - round(roll.rolls_late * self._roll_ns), self._previous_ns)

@@ -2,6 +2,7 @@
 
 import math
 import mmap
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,12 @@ from ads6311_drivers.settings import Settings
 
 SPARSE_SHARE = 0.2  # of the pixels: below it, a page fault for each page that is used costs less than zeroing them all
 
+_MODES: dict[str, tuple[type[Frame], Callable[..., None]]] = {
+    "echo": (EchoFrame, unpack.unpack_echoes),
+    "histogram": (HistogramFrame, unpack.unpack_histograms),
+    "grey": (GreyFrame, unpack.unpack_grey),
+}
+
 
 class ImageBuilder:
     """Builds one frame after another, each in memory of its own."""
@@ -28,6 +35,14 @@ class ImageBuilder:
         self._arrays: dict[str, Any] = {}
         self._arrived = np.zeros((self._wire.zones, self._wire.h_rolls), bool)
         self._time_ns = np.zeros(self._wire.zones, np.int64)
+        mode, guesses = settings.mode, settings.guesses
+        self._kind, self._kernel = _MODES[mode]
+        self._swapped = mode == "echo" and not guesses.echo_odd_column_first
+        self._options: tuple[int, ...] = ()
+        if mode == "echo":
+            first, end = settings.first_bin, settings.first_bin + settings.bins
+            origin = first if guesses.positions_from_window else 0
+            self._options = first, end, origin, guesses.no_echo_position, guesses.ambient_bins
         # Compile the kernel now: once the chip runs, the pause would lose rolls.
         nothing = np.empty(0, np.uint8)
         place = self._scan.spad_rows[0, 0, 0], self._scan.segments[0, :0]
@@ -47,8 +62,8 @@ class ImageBuilder:
 
     def finish(self, **stamps: Any) -> Frame:
         """The frame so far. `stamps` are the fields of Frame that the rolls do not give."""
-        mode, arrays = self._settings.mode, self._arrays
-        bands_arrived = self._arrived.all(axis=1)
+        mode, arrays = self._settings.mode, self._arrays or self._allocate(ROWS, COLS)
+        bands_arrived = np.asarray(self._arrived.all(axis=1))
         # A grey pixel needs all nine of its zone's rolls.
         zones, h_rolls = np.nonzero(self._arrived.all(axis=1, keepdims=True) if mode == "grey" else self._arrived)
         grid = np.zeros((ROWS + 1, COLS // SEGMENT_COLS + 1), bool)  # the spare row and column take what is off
@@ -56,7 +71,7 @@ class ImageBuilder:
         measured = grid[:-1, :-1].repeat(SEGMENT_COLS, axis=1)
         if mode == "grey" and not bands_arrived.all():
             arrays["counts"] *= measured.repeat(SPADS_PER_SIDE, axis=0).repeat(SPADS_PER_SIDE, axis=1)
-        frame: Frame = {"echo": EchoFrame, "histogram": HistogramFrame, "grey": GreyFrame}[mode](
+        frame = self._kind(
             sampling=self._sampling,
             settings=self._settings,
             measured=measured,
@@ -82,30 +97,11 @@ class ImageBuilder:
         }
 
     def _unpack(self, roll: Roll, spad_rows: unpack.Indices, segments: unpack.Indices, arrays: dict[str, Any]) -> None:
-        settings, guesses = self._settings, self._settings.guesses
-        h_roll = roll.info.position % self._wire.h_rolls
         even, odd = _read_only(roll.even), _read_only(roll.odd)
-        place = roll.stride, spad_rows, segments
-        if settings.mode == "histogram":
-            unpack.unpack_histograms(even, odd, *place, arrays["histograms"])
-        elif settings.mode == "grey":
-            unpack.unpack_grey(even, odd, *place, h_roll, arrays["counts"])
-        else:
-            if not guesses.echo_odd_column_first:
-                even, odd = odd, even
-            unpack.unpack_echoes(
-                even,
-                odd,
-                *place,
-                settings.first_bin,
-                settings.first_bin + settings.bins,
-                settings.first_bin if guesses.positions_from_window else 0,
-                guesses.no_echo_position,
-                guesses.ambient_bins,
-                arrays["window_start"],
-                arrays["windows"],
-                arrays["ambient"],
-            )
+        if self._swapped:
+            even, odd = odd, even
+        options = (roll.info.position % self._wire.h_rolls,) if "counts" in arrays else self._options
+        self._kernel(even, odd, roll.stride, spad_rows, segments, *options, *arrays.values())
 
 
 def untouched_zeros(shape: tuple[int, ...], dtype: type[np.generic]) -> NDArray[Any]:
@@ -117,5 +113,5 @@ def untouched_zeros(shape: tuple[int, ...], dtype: type[np.generic]) -> NDArray[
 def _read_only(data: Bytes) -> Bytes:
     """numba would compile each kernel twice for a mix of writable and read-only input."""
     view = data.view()
-    view.flags.writeable = False
+    view.setflags(write=False)
     return view

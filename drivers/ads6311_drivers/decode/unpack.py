@@ -4,7 +4,12 @@ In each, packet n of a channel starts at `even[n * stride]` (VC0) or `odd[n * st
 slot's top SPAD row, or ROW_OFF. `segments[index]` is the segment that the roll sent at that index, or -1 to skip it.
 """
 
+from typing import Any
+
 import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.extending import intrinsic
 from numpy.typing import NDArray
 
 from ads6311_drivers.decode.rolls import Bytes
@@ -16,7 +21,6 @@ from ads6311_drivers.wire import CHANNELS, GREY_WORDS, PACKET_PIXELS, POSITION_S
 Indices = NDArray[np.int64]
 
 CHANNEL_COLS = SEGMENT_COLS // CHANNELS
-MAX_WINDOW_COUNT = 0xFFFF  # the wire has 24 bits for a count, but a bin only 12
 
 _raw12_pair = helper(raw12_pair)
 
@@ -28,22 +32,40 @@ def _words(data: Bytes, pair: int) -> tuple[int, int]:
 
 
 @helper
-def _unpack_values(data: Bytes, values: NDArray[np.uint32]) -> None:
-    """A whole packet's 24-bit values at once, which compiles to vector instructions."""
-    for index in range(len(values)):
-        low, high = _words(data, index)
-        values[index] = low | high << 12
+def _value(data: Bytes, index: int) -> int:
+    """The 24-bit value that a pair of words holds."""
+    low, high = _words(data, index)
+    return low | high << 12
 
 
-@helper
-def _copy_window(values: NDArray[np.uint32], start: int, window: NDArray[np.uint16]) -> bool:
-    """Returns whether it has any count."""
-    bits = 0
-    for bin_ in range(WINDOW_BINS):
-        count = values[np.uint64(start) + np.uint64(bin_)]
-        window[bin_] = min(count, np.uint32(MAX_WINDOW_COUNT))
-        bits |= count
-    return bits != 0
+@intrinsic  # type: ignore[untyped-decorator]
+def _copy_window(typing: Any, data: Any, index: Any, window: Any) -> Any:
+    """window[:] = minimum(12 values from that index on, 0xFFFF), and whether any is not 0.
+
+    The wire has 24 bits for a count, but a bin only 12. LLVM finds no vector instructions for this by itself.
+    """
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        source, target = (context.make_array(signature.args[at])(context, builder, values[at]).data for at in (0, 2))
+        start = builder.gep(source, [builder.mul(values[1], values[1].type(3))])
+        packed = builder.load(builder.bitcast(start, _vector(8, 3 * WINDOW_BINS).as_pointer()), align=1)
+        words, order = _vector(16, WINDOW_BINS), _vector(32, WINDOW_BINS)
+        b0, b1, b2 = (
+            builder.zext(builder.shuffle_vector(packed, packed, order(list(range(at, 3 * WINDOW_BINS, 3)))), words)
+            for at in range(3)
+        )
+        nibbles = builder.and_(builder.or_(b2, builder.shl(b2, words(8))), words(0xF00F))
+        counts = builder.or_(builder.shl(b0, words(4)), nibbles)
+        counts = builder.select(builder.icmp_unsigned("==", b1, words(0)), counts, words(0xFFFF))
+        builder.store(counts, builder.bitcast(target, words.as_pointer()), align=1)
+        mask = builder.bitcast(builder.icmp_unsigned("!=", counts, words(0)), ir.IntType(WINDOW_BINS))
+        return builder.icmp_unsigned("!=", mask, mask.type(0))
+
+    return types.boolean(data, types.intp, window), generate
+
+
+def _vector(bits: int, count: int) -> Any:
+    return ir.VectorType(ir.IntType(bits), count)
 
 
 @helper
@@ -113,21 +135,19 @@ def unpack_echoes(
     """
     echoes = window_start.shape[2]
     pixel_values = 1 + echoes * (1 + WINDOW_BINS)
-    values = np.empty(SLOTS * pixel_values, np.uint32)
     for index in range(len(segments)):
         for col in range(SEGMENT_COLS if segments[index] >= 0 else 0):
-            x = segments[index] * SEGMENT_COLS + col
-            packet = index * CHANNEL_COLS + col // CHANNELS
-            _unpack_values((odd if col % CHANNELS else even)[packet * stride :], values)
+            x = np.uint64(segments[index] * SEGMENT_COLS + col)
+            data = (odd if col % CHANNELS else even)[(index * CHANNEL_COLS + col // CHANNELS) * stride :]
             for slot in range(SLOTS):
                 if spad_rows[slot] == ROW_OFF:
                     continue
-                y, pixel = spad_rows[slot] // SPADS_PER_SIDE, slot * pixel_values
-                ambient[y, x] = values[pixel] / ambient_bins
+                y, pixel = np.uint64(spad_rows[slot] // SPADS_PER_SIDE), slot * pixel_values
+                ambient[y, x] = _value(data, pixel) / ambient_bins
                 for echo in range(echoes):
-                    position = values[pixel + 1 + echo]
+                    position = _value(data, pixel + 1 + echo)
                     peak = position_origin + position // POSITION_STEPS
                     if position == no_echo_position or not first_bin <= peak < end_bin:
                         continue
-                    if _copy_window(values, pixel + 1 + echoes + echo * WINDOW_BINS, windows[y, x, echo]):
+                    if _copy_window(data, pixel + 1 + echoes + echo * WINDOW_BINS, windows[y, x, echo]):
                         window_start[y, x, echo] = min(max(peak - WINDOW_LEAD_BINS, first_bin), end_bin - WINDOW_BINS)

@@ -19,7 +19,7 @@ class WireOrderFramer:
     def __init__(self, wire: WireFormat, twin_bytes: int | None) -> None:
         self._wire = wire
         self._twin_bytes = min(twin_bytes or wire.info_bytes, wire.info_bytes)
-        self._pieces: list[Bytes] = []
+        self._buffer: Bytes = np.empty(0, np.uint8)
         self._held_bytes = 0
         self._wanted_bytes = wire.roll_bytes
         self._searching = False
@@ -28,22 +28,29 @@ class WireOrderFramer:
 
     def feed(self, data: Bytes, aligned: bool) -> Iterator[Roll]:
         """The rolls that these bytes complete. Call `flush` before an aligned chunk."""
-        self._held_bytes += len(data)
-        if self._held_bytes < self._wanted_bytes:
-            self._pieces.append(data.copy())
-            return
-        if self._pieces:
-            data = np.concatenate([*self._pieces, data])
-        yield from self._cut(data, ends_a_roll=aligned)
+        while self._held_bytes and len(data):  # only what completes the held roll is copied
+            count = len(data) if self._searching else self._wanted_bytes - self._held_bytes
+            self._hold(data[:count])
+            data = data[count:]
+            if self._held_bytes >= self._wanted_bytes:
+                yield from self._cut(self._buffer[: self._held_bytes], False, later_bytes=len(data))
+        if len(data):
+            yield from self._cut(data, ends_a_roll=aligned)
 
     def flush(self) -> Iterator[Roll]:
         """Give up what is held, as the next byte starts a roll or there is none."""
         if self._held_bytes:
-            yield from self._cut(np.concatenate(self._pieces), ends_a_roll=True)
-        self._pieces, self._held_bytes, self._wanted_bytes = [], 0, self._wire.roll_bytes
+            yield from self._cut(self._buffer[: self._held_bytes], ends_a_roll=True)
+        self._held_bytes = 0
         self._searching, self._previous = False, None
 
-    def _cut(self, data: Bytes, ends_a_roll: bool) -> Iterator[Roll]:
+    def _hold(self, data: Bytes) -> None:
+        end = self._held_bytes + len(data)
+        if end > len(self._buffer):
+            self._buffer = np.concatenate([self._buffer[: self._held_bytes], np.empty(end, np.uint8)])
+        self._buffer[self._held_bytes : end], self._held_bytes = data, end
+
+    def _cut(self, data: Bytes, ends_a_roll: bool, later_bytes: int = 0) -> Iterator[Roll]:
         wire, size = self._wire, self._wire.roll_bytes
         while True:
             if self._searching:
@@ -65,9 +72,12 @@ class WireOrderFramer:
             if not proven and self._info_at(data, size + wire.payload_bytes) != info.successor(wire):
                 self._searching = True
                 continue
-            yield Roll(info, data[wire.packet_bytes :], data, CHANNELS * wire.packet_bytes, len(data) / size - 1)
+            rolls_late = (len(data) + later_bytes) / size - 1
+            yield Roll(info, data[wire.packet_bytes :], data, CHANNELS * wire.packet_bytes, rolls_late)
             self._previous, data = info, data[size:]
-        self._pieces, self._held_bytes = [data.copy()] if len(data) else [], len(data)
+        self._held_bytes = 0
+        if len(data):
+            self._hold(data)
 
     def _info_at(self, data: Bytes, offset: int) -> RollInfo | None:
         """The roll that a pair of info packets at this offset names, if there is such a pair."""

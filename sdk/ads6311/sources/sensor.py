@@ -7,6 +7,7 @@ from collections.abc import Generator
 from typing import TYPE_CHECKING
 
 from ads6311.sources.base import Progress, Source
+from ads6311_drivers.decode import Decoder
 from ads6311_drivers.device import Device
 from ads6311_drivers.frames import Frame
 from ads6311_drivers.links import ImuLine
@@ -88,6 +89,8 @@ class Sensor(Source):
     def _deglared(self, deglare: Deglarer) -> Generator[DepthFrame, None, None]:
         from ads6311.field import UnitWatch
 
+        if self.device.real_time:  # kernels load, or compile, on first use. The chip would not wait for that
+            deglare(Decoder(self.settings, serial=self.serial).blank())
         self.watch = watch = UnitWatch(deglare.calibration) if deglare.calibration else None
         with contextlib.closing(super()._deglared(deglare)) as depths:
             for depth in depths:

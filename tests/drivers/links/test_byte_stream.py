@@ -47,6 +47,18 @@ def test_a_fifo_waits_for_its_writer_and_forgets_only_an_earlier_stream(tmp_path
             link.read(5)
 
 
+def test_reads_of_a_fifo_end_where_images_do(tmp_path):
+    os.mkfifo(path := tmp_path / "grabber")
+    wire = Settings(roi=Roi(bands=3, segments=1)).wire
+    image = bytes(3 * wire.roll_bytes)
+    with opened(path) as link, path.open("wb", buffering=0) as writer:
+        link.start(wire)
+        writer.write(image[:100])
+        assert len(link.read(5).data) == 100
+        writer.write(image[100:] + b"next")
+        assert [bytes(link.read(5).data) for _ in range(2)] == [image[100:], b"next"]
+
+
 def test_a_folder_or_a_missing_path_is_named(tmp_path):
     with pytest.raises(DeviceError, match="no file, FIFO or Unix socket"):
         opened(tmp_path)
