@@ -9,6 +9,7 @@ import numpy as np
 from PIL import Image
 
 from ads6311.dsp.depth import Status
+from ads6311.field import UnitWatch
 from ads6311.painting import EMPTY, FAINT, GHOST, NOT_MEASURED, RAMP, TEXT, Colours, Ink
 from ads6311.viewer.cloud import SURFACE, Cloud
 from ads6311.viewer.pixel import Echo, Pixel
@@ -47,7 +48,7 @@ def legend(cloud: Cloud) -> str:
     return _block((scale + _spread(map(_span, cloud.ticks)) if cloud.ticks else "") + _spread(keys))
 
 
-def vitals(source: Vitals, shown_hz: float | None, points: int | None, recorded: bool) -> str:
+def vitals(source: Vitals, shown_hz: float | None, points: int | None, recorded: bool, watch: UnitWatch | None) -> str:
     rows = {
         "Source": _rate(source.rate_hz),
         "Shown": _rate(shown_hz),
@@ -65,6 +66,8 @@ def vitals(source: Vitals, shown_hz: float | None, points: int | None, recorded:
         if reading.receiver_temperature_c is not None:
             rows["Receiver"] = f"{reading.receiver_temperature_c:.1f} °C"
         alarms = reading.faults + reading.warnings
+    if watch and watch.glare_outgrown:
+        alarms += (f"The glare is {watch.glare_ratio:.1f} times the calibrated. Clean the window.",)
     table = "".join(_spread((_span(name), _span(value, TEXT))) for name, value in rows.items())
     return _block(table) + "".join(note(alarm, _WARNING) for alarm in alarms)
 

@@ -81,7 +81,8 @@ class Page:
         if state.snapshot:
             self._draw_snapshot(state.snapshot, state.paused)
         points = len(self._cloud.points) if self._cloud and not self._cloud.flat else None
-        self._vitals.content = markup.vitals(state.vitals, self._shown_hz, points, state.frame_count is not None)
+        watch = state.snapshot.watch if state.snapshot else None
+        self._vitals.content = markup.vitals(state.vitals, self._shown_hz, points, state.frame_count is not None, watch)
 
     def _draw_snapshot(self, snapshot: Snapshot, paused: bool) -> None:
         grey = isinstance(snapshot.frame, GreyFrame)

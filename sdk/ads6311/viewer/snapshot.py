@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ads6311.dsp import Deglarer, DepthFrame
+from ads6311.field import UnitWatch
 from ads6311_drivers.frames import Frame
 from ads6311_drivers.geometry import RANGE_M_PER_NS, WINDOW_BINS
 from ads6311_drivers.status import Telemetry
@@ -28,10 +29,15 @@ class Snapshot:
     """Nothing is de-glared until a browser asks, and then only once, however many ask."""
 
     def __init__(
-        self, frame: Frame, deglare: Deglarer | None, leave_raw: Deglarer | None, depth: DepthFrame | None = None
+        self,
+        frame: Frame,
+        deglare: Deglarer | None,
+        leave_raw: Deglarer | None,
+        depth: DepthFrame | None = None,
+        watch: UnitWatch | None = None,
     ) -> None:
         """`leave_raw` has the method "none". Without it, there is nothing to compare the depth with."""
-        self.frame, self.has_raw = frame, leave_raw is not None
+        self.frame, self.has_raw, self.watch = frame, leave_raw is not None, watch
         self.calibration = leave_raw.calibration if leave_raw else deglare.calibration if deglare else None
         self._deglarers, self._depths = (deglare, leave_raw), [depth, None]
         self._lock = threading.Lock()
@@ -54,6 +60,8 @@ class Snapshot:
                 deglare = self._deglarers[which]
                 assert deglare
                 depth = self._depths[which] = deglare(self.frame)
+                if self.watch and not which:
+                    self.watch(depth)
             return depth
 
     def ghosts(self) -> NDArray[np.bool_]:

@@ -11,6 +11,7 @@ from ads6311.calibration import Calibration, Lens
 from ads6311.dsp import Deglarer, DepthFrame
 from ads6311.dumps import Dump
 from ads6311.extras import require
+from ads6311.field import UnitWatch
 from ads6311.sources.base import Progress, Source
 from ads6311.sources.sensor import Sensor
 from ads6311.viewer.board import Board, Tally
@@ -53,13 +54,15 @@ class Viewer:
         if isinstance(calibration, str | os.PathLike):
             calibration = Calibration.load(calibration)
         self._source, first = source, _peek(source)
-        self._deglare = self._leave_raw = None
+        self._deglare = self._leave_raw = self._watch = None
         if source is None:
             self._leave_raw = Deglarer(calibration, "none", threads=threads) if calibration else None
         elif not (source.settings.mode == "grey" if isinstance(source, Sensor) else isinstance(first, GreyFrame)):
             self._deglare = source.deglarer(calibration, method=method, lens=lens, threads=threads, progress=progress)
             calibration = self._deglare.calibration
             self._leave_raw = None if method == "none" else Deglarer(calibration, "none", threads=threads)
+            if isinstance(source, Sensor) and calibration:
+                source.watch = self._watch = UnitWatch(calibration)
             if first:  # whatever a file lacks is asked for before any page opens
                 self._snap(first).depth()
         self._board = Board()
@@ -138,7 +141,7 @@ class Viewer:
     def _snap(self, frame: Frame, depth: DepthFrame | None = None) -> Snapshot:
         if self._deglare and isinstance(self._source, Dump):
             frame = self._source.complete(frame, self._deglare.calibration)
-        snapshot = Snapshot(frame, self._deglare, self._leave_raw, depth)
+        snapshot = Snapshot(frame, self._deglare, self._leave_raw, depth, self._watch)
         if snapshot.calibration and isinstance(frame, EchoFrame | HistogramFrame):
             snapshot.calibration.check(frame)  # another unit's is refused at once, browser or none
         return snapshot

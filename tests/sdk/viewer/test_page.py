@@ -1,8 +1,10 @@
+import itertools
 import types
 
 import pytest
 
 import ads6311
+from ads6311.viewer import Viewer
 from ads6311.viewer.board import Board, State
 from ads6311.viewer.page import Page
 from ads6311.viewer.server import Server
@@ -36,3 +38,19 @@ def test_a_grey_frame_is_shown_as_a_picture(page):
 
     assert "no ranges" in page._echoes.content
     assert page._points.colors.max() == 255 > page._points.colors.min()
+
+
+def test_the_page_tells_of_a_dirty_window(page, calibration, bands):
+    with ads6311.open("sim://stop-sign?defect=dirty-window,smudge", settings=bands) as sensor:
+        with Viewer(sensor, calibration, port=0) as viewer:
+            for frame in itertools.islice(sensor, 3):
+                page.draw(State(snapshot=viewer._snap(frame)))
+        assert sensor.watch.glare_outgrown
+    assert "Clean the window" in page._vitals.content
+
+
+def test_a_swapped_unit_is_not_shown(page, calibration):
+    with ads6311.open("sim://child?unit=5") as sensor:
+        stolen = calibration.model_copy(update={"serial": sensor.serial})
+        with Viewer(sensor, stolen, port=0) as viewer, pytest.raises(ads6311.CalibrationError, match="swapped"):
+            page.draw(State(snapshot=viewer._snap(next(iter(sensor)))))
