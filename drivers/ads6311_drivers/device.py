@@ -1,12 +1,9 @@
 """A module, driven through its links."""
 
 import dataclasses
-import logging
 import os
 import threading
-import time
 from collections.abc import Callable, Generator, Mapping
-from concurrent.futures import Future, wait
 from contextlib import ExitStack
 from functools import partial
 from typing import NamedTuple, Self
@@ -16,6 +13,7 @@ from ads6311_drivers.clock import Clock, SystemClock
 from ads6311_drivers.control.bus import CLOSED, Bus, Slot
 from ads6311_drivers.control.chip import ReadBack
 from ads6311_drivers.control.controller import Controller
+from ads6311_drivers.control.patience import Patience
 from ads6311_drivers.control.reports import Reports
 from ads6311_drivers.errors import DeviceError, InputError, SettingsError
 from ads6311_drivers.frames import Frame
@@ -24,10 +22,6 @@ from ads6311_drivers.links import ControlLink, DataLink, ImuLine, UartLink
 from ads6311_drivers.settings import Settings
 from ads6311_drivers.status import Identity, Statistics, Telemetry
 from ads6311_drivers.streaming import JOIN_S, WAIT_S, Capture, FrameQueue, Stream, Streaming
-
-MUTE_S = 0.5  # after Ctrl-C, the wait for a control link that does not answer. Its own retries take seconds
-
-_log = logging.getLogger(__name__)
 
 
 class Openers(NamedTuple):
@@ -66,17 +60,18 @@ class Device:
         reopen = reopen or Openers()
         self.serial = serial
         self._clock, self._settings, self._streaming = clock, settings or Settings(), streaming or Streaming()
+        self._board = self._settings
         # A clock that moves only as the driver works needs no threads: nothing can happen while the driver rests.
         self._threaded = isinstance(clock, SystemClock) or not hasattr(clock, "advance")
         self._owner, self._lock, self._closing = os.getpid(), threading.RLock(), threading.Event()
         self._statistics, self._counting = Statistics(), threading.Lock()
         self._stream: Stream | None = None
-        self._interrupted_s: float | None = None
         self._controller: Controller | None = None
         self._threads: list[threading.Thread] = []
         self._data = Slot(data, reopen.data)
         self._reports = None if uart is None else Reports(Slot(uart, reopen.uart), self._on_fault_line)
         bus = None if control is None else Bus(control, reopen.control)
+        self._patience = Patience(bus if self._threaded else None)
         with ExitStack() as links:
             links.enter_context(held or ExitStack())
             for slot in (bus, self._reports and self._reports.uart, self._data):
@@ -136,8 +131,12 @@ class Device:
             self._control().power_up()
 
     def configure(self, settings: Settings) -> None:
-        """Write these settings. A stream that is still running is stopped first, unless they break a limit."""
+        """Write these settings. A stream that is still running is stopped first, unless they break a limit.
+
+        Facts of the board that they do not state, such as its clock, stay as the device was opened with.
+        """
         self._require_open()
+        settings = self._board.carry_into(settings)
         if self.listen_only:
             if settings != self._settings:
                 raise SettingsError("A listen-only rig writes nothing. Change the settings where the chip is set up.")
@@ -164,7 +163,7 @@ class Device:
         try:
             with self._lock:
                 self._require_open()
-                self._interrupted_s = None
+                self._patience.restore()
                 self._stop()
                 capture = Capture(
                     self._controller, self._data, self._clock, self._settings, options, self.serial, self._reconnected
@@ -185,7 +184,7 @@ class Device:
                 raise DeviceError("This stream was ended by close(), configure() or a newer frames(). Start another.")
         finally:
             if stream and self._stream is stream and os.getpid() == self._owner:
-                self._unless_mute(partial(self._stop, stream))
+                self._patience.run(partial(self._stop, stream))
 
     def restart(self) -> None:
         """Clear a fault and power the module again, so that a new stream may fire. Raises FaultError if it persists."""
@@ -237,16 +236,14 @@ class Device:
         if stream := self._stream:
             stream.capture.ending = True
         if self._controller:
-            # A second interrupt gives a link that has been mute since the first no more time.
-            if not self._interrupted_s or self._controller.bus.answered_s > self._interrupted_s:
-                self._interrupted_s = time.monotonic()
-            self._unless_mute(self._controller.halt)
+            self._patience.shorten()
+            self._patience.run(self._controller.halt)
 
     def power_down(self) -> None:
         """Like `interrupt`, and then the supplies go off. The next stream brings them up again."""
         self.interrupt()
         if self._controller:
-            self._unless_mute(self._controller.power_down)
+            self._patience.run(self._controller.power_down)
 
     def close(self) -> None:
         """Laser, chip, supplies, links. Each step is tried even if one before it fails."""
@@ -254,7 +251,7 @@ class Device:
             return
         self._closing.set()
         try:
-            self._unless_mute(self._close)
+            self._patience.run(self._close)
         finally:
             shutdown.release(self)
 
@@ -284,30 +281,6 @@ class Device:
                 raise
             if self._stream is stream:
                 self._stream = None
-
-    def _unless_mute(self, step: Callable[[], None]) -> None:
-        """After an interrupt, a step that the control link holds up is left to go on behind the application's back."""
-        if not (self._threaded and self._controller and self._interrupted_s):
-            return step()
-        done: Future[None] = Future()
-
-        def work() -> None:
-            try:
-                step()
-                done.set_result(None)
-            except Exception as error:
-                done.set_exception(error)
-
-        try:
-            threading.Thread(target=work, name="ads6311-stopping", daemon=True).start()
-        except RuntimeError:  # some versions of Python start no thread while they exit
-            work()
-        while not wait([done], MUTE_S / 20).done:
-            if time.monotonic() > max(self._interrupted_s or 0, self._controller.bus.answered_s) + MUTE_S:
-                return _log.warning(
-                    "The control link does not answer. If the laser is on, the heartbeat will end that."
-                )
-        return done.result()
 
     def _spawn(self, name: str, work: Callable[[], None]) -> None:
         self._threads.append(thread := threading.Thread(target=work, name=name, daemon=True))

@@ -50,10 +50,8 @@ class Limits(SettingsModel):
 
     def check_memory(self, memory: reg.Memory, exposure_unit_us: float) -> None:
         """Raise LimitError if a chip with these registers and this ROI memory would break a limit in any zone."""
-        rolls = reg.H_ROLL_NUM if reg.SCAN_MODE.read(memory) else reg.H_VLD_SEG
-        zone_bytes = 2 * (reg.ZONE_HEADER_WORDS + reg.SLOTS * (rolls.read(memory) + 1))
         for zone in range(reg.V_ROLL_NUM.read(memory) + 1):
-            start = reg.ROI_ADDRESS + zone * zone_bytes
+            start = reg.ROI_ADDRESS + 2 * zone * reg.zone_words(memory)
             cells = range(start, start + 2 * (reg.TX_EN.address + 1), 2)
             words = [int(memory[cell]) | int(memory[cell + 1]) << 8 for cell in cells]
             if reg.TX_EN.read(words):

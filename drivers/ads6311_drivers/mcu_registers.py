@@ -59,9 +59,6 @@ class Register(IntEnum):
     LASER_SUPPLY = 0xF7  # 0: alternate by frame, 1: strong, 2: weak. Boots as strong although it reads 0
 
 
-# The MCU fills these in, but lets the host overwrite all except ERRORS.
-STATUS = frozenset(register for register in Register if register < 0x80) - {Register.UPDATE_REQUEST}
-SINGLE_RAILS = frozenset({0xAF, *range(0xB0, 0xBD), 0xBF})  # switched with no sequencing
 FIXED_CHANNELS = frozenset({0xF0, *range(0xF8, 0xFF), *range(0xC0, 0xC8)})  # these concentrate the light
 
 MCU_TYPES = {0xA239: "BAT32A239", 0xF407: "STM32F407"}

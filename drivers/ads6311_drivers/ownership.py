@@ -4,7 +4,7 @@ import hashlib
 import os
 import tempfile
 from collections.abc import Callable, Iterable
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import TypeVar
 
@@ -26,14 +26,14 @@ class Claims:
 
     def __init__(self, links: Iterable[LinkConfig]) -> None:
         self._names = {name for link in links for name in [*map(_anchored, link.paths)] or [link.identity]}
-        self._held = _claim(self._names)
+        self._held = claim(self._names)
         self._nodes: dict[str, ExitStack] = {}
 
     def open(self, link: LinkConfig, opener: Callable[[], Link]) -> Link:
         """The link must not be open already."""
         key = repr(link)
         self._nodes.pop(key, ExitStack()).close()
-        with _claim(nodes_of(link) - self._names) as held:
+        with claim(nodes_of(link) - self._names) as held:
             opened = opener()
             self._nodes[key] = held.pop_all()
         return opened
@@ -53,8 +53,8 @@ def nodes_of(link: LinkConfig) -> set[str]:
     return {link.identity, *map(os.path.realpath, link.paths[1:])}
 
 
-def _claim(names: Iterable[str]) -> ExitStack:
-    """Lock these links until the result is closed. The system frees them if the process dies."""
+def claim(names: Iterable[str]) -> ExitStack:
+    """Lock these names until the result is closed. The system frees them if the process dies."""
     import filelock
 
     with ExitStack() as held:
@@ -64,7 +64,7 @@ def _claim(names: Iterable[str]) -> ExitStack:
                 held.enter_context(filelock.FileLock(path, timeout=0, mode=0o666, thread_local=False))
             except filelock.Timeout as error:
                 raise DeviceError(
-                    f"The module is in use: another process, or another open sensor in this one, owns {name}. "
+                    f"The module is in use: another process, or another sensor or server in this one, owns {name}. "
                     f"Close that first. `fuser {path}` names the process."
                 ) from error
             except OSError as error:
@@ -72,4 +72,11 @@ def _claim(names: Iterable[str]) -> ExitStack:
                     f"Cannot lock {name} through {path}: {error.strerror}. "
                     "If no other user has the module open, delete that file."
                 ) from error
+            held.callback(_remove, path)
         return held.pop_all()
+
+
+def _remove(path: Path) -> None:
+    """While it is still held: filelock takes no file that has been removed. One left behind would bar other users."""
+    with suppress(OSError):
+        path.unlink()

@@ -155,6 +155,7 @@ POWER_ON = {
 # index slot * segments + segment) or for each horizontal roll (2D, at index roll * 6 + slot).
 ROI_ADDRESS = 0x1000
 ROI_MAX_WORDS = 3488
+MEMORY_BYTES = ROI_ADDRESS + 2 * ROI_MAX_WORDS
 ZONE_HEADER_WORDS = 13
 SLOTS = BAND_ROWS
 
@@ -174,3 +175,8 @@ MAX_PLSWF = 16
 COORDINATE_SEGMENT = Field(0, 10, 4, 16)
 COORDINATE_ROW = Field(0, 0, 10, 16)  # the top SPAD row of the slot
 ROW_OFF = ROWS * SPADS_PER_SIDE  # the row of a slot that reads nothing
+
+
+def zone_words(memory: Memory) -> int:
+    """The length of each zone in the ROI memory of a chip with these registers."""
+    return ZONE_HEADER_WORDS + SLOTS * ((H_ROLL_NUM if SCAN_MODE.read(memory) else H_VLD_SEG).read(memory) + 1)

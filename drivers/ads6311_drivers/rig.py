@@ -13,14 +13,14 @@ from numpy.typing import NDArray
 from pydantic import Field, StrictFloat, TypeAdapter, ValidationError, field_validator, model_validator
 
 from ads6311_drivers import mcu_registers
-from ads6311_drivers._model import SettingsModel, explain
+from ads6311_drivers._model import SettingsModel, choices, explain
 from ads6311_drivers.clock import Clock, SystemClock
 from ads6311_drivers.control.chip import ReadBack
 from ads6311_drivers.device import Device, Openers
 from ads6311_drivers.errors import InputError, LimitError, SettingsError
 from ads6311_drivers.files import read_toml
 from ads6311_drivers.limits import Limits
-from ads6311_drivers.links import ControlLink
+from ads6311_drivers.links import Tap
 from ads6311_drivers.links.config import LinkConfig
 from ads6311_drivers.links.registry import AnyControl, AnyData, AnyUart, open_control, open_data, open_uart
 from ads6311_drivers.ownership import Claims, Link, nodes_of
@@ -105,14 +105,12 @@ class Rig(SettingsModel):
             mistakes.append(str(error))
         raise InputError(f"{path}:" + "".join(("\n  " if len(mistakes) > 1 else " ") + each for each in mistakes))
 
-    def open_device(
-        self, *, tap: Callable[[ControlLink], ControlLink] | None = None, clock: Clock | None = None
-    ) -> Device:
+    def open_device(self, *, tap: Tap | None = None, clock: Clock | None = None) -> Device:
         """Claim the module, open its control link and close the laser gate. Nothing is powered or configured yet.
 
-        The data link is opened when it is first needed. `tap` wraps the control link each time that is opened.
+        The data link is opened when it is first needed. `tap` wraps each link, each time that it is opened.
         """
-        clock = clock or SystemClock()
+        clock, tap = clock or SystemClock(), tap or Tap()
         # Even a read would disturb the other software's exchanges, and keep its heartbeat alive.
         config = None if self.listen_only else self.control
         replayed = self.data.paths and Path(self.data.paths[0]).is_file()
@@ -123,8 +121,8 @@ class Rig(SettingsModel):
             return plain if replayed and link is self.data else partial(claims.open, link, plain)
 
         openers = Openers(
-            control=opener(config, lambda *how: (tap or _as_it_is)(open_control(*how))) if config else None,
-            data=opener(self.data, open_data),
+            control=opener(config, lambda *how: tap.control(open_control(*how))) if config else None,
+            data=opener(self.data, lambda *how: tap.data(open_data(*how))),
             uart=opener(self.uart, open_uart) if self.uart else None,
         )
         with ExitStack() as held:
@@ -205,7 +203,7 @@ def _misplaced(name: str) -> str:
     for table, model in (("limits", Limits), ("settings", Settings), ("mount", Mount), ("stream", Streaming)):
         if name in model.model_fields:
             return f"{name} belongs under [{table}]. Move it there."
-    return f"A rig has no {name!r}. Choose from: {', '.join(Rig.model_fields)}."
+    return f"A rig has no {name!r}. {choices(name, Rig.model_fields)}"
 
 
 def _anchored(value: Any, folder: Path) -> Any:
@@ -218,7 +216,3 @@ def _scripted(script: Path, changes: Any) -> Settings:
     if not isinstance(changes, dict):
         raise SettingsError(f"settings={changes!r} cannot be used. Give a [settings] table.")
     return load_settings(script, Settings(guesses=changes.get("guesses", {})).guesses).replace(**changes)
-
-
-def _as_it_is(link: ControlLink) -> ControlLink:
-    return link

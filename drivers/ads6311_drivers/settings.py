@@ -31,6 +31,9 @@ GOVERNED_ADDRESSES = frozenset(
 )
 """The registers with a known meaning. Only the named settings may set them, so that those can be trusted."""
 
+BOARD_FIELDS = frozenset({"xclk_mhz", "lane_mbps", "csi_frame", "info_packet", "extra_registers", "guesses"})
+"""These describe a board and its receiver, and not a measurement."""
+
 
 class Settings(SettingsModel):
     """Acquisition settings. docs/settings.md describes each."""
@@ -73,6 +76,12 @@ class Settings(SettingsModel):
     extra_registers: tuple[tuple[Address, Byte], ...] = Field(default=(), max_length=reg.ROI_ADDRESS)
     """(address, value) for registers whose meaning is not public, as a module's maker may ask for."""
     guesses: Guesses = Guesses()
+
+    def carry_into(self, other: "Settings") -> "Settings":
+        """`other`, with this board's facts wherever it does not state its own. A default could be wrong in silence."""
+        other = Settings.model_validate(other)
+        unstated = (BOARD_FIELDS & self.model_fields_set) - other.model_fields_set
+        return other.replace(**{name: getattr(self, name) for name in unstated}) if unstated else other
 
     @property
     def pll(self) -> timing.Pll:

@@ -12,7 +12,7 @@ from typing import Any, Self, TypeVar
 
 from ads6311_drivers.clock import Clock
 from ads6311_drivers.errors import DeviceError, InputError
-from ads6311_drivers.links import Chunk, ControlLink, DataLink
+from ads6311_drivers.links import Chunk, ControlLink, DataLink, Tap
 from ads6311_drivers.wire import WireFormat
 
 FORMAT = 1
@@ -68,6 +68,17 @@ class Transcript:
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+
+class LoggingTap(Tap):
+    def __init__(self, transcript: Transcript, clock: Clock) -> None:
+        self._transcript, self._clock = transcript, clock
+
+    def control(self, link: ControlLink) -> ControlLink:
+        return LoggedControl(link, self._transcript, self._clock)
+
+    def data(self, link: DataLink) -> DataLink:
+        return LoggedData(link, self._transcript, self._clock)
 
 
 class LoggedControl:

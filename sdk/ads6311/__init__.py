@@ -4,10 +4,10 @@
         for depth in sensor.depth():
             ...
 
-Names are imported on first use, so that importing the package loads neither numpy nor numba.
+Names and submodules are imported on first use, so that importing the package loads neither numpy nor numba.
 """
 
-import importlib
+import importlib.util
 from typing import TYPE_CHECKING
 
 from ads6311_drivers.errors import CalibrationError as CalibrationError
@@ -63,6 +63,8 @@ else:
 
     def __getattr__(name):
         if name not in _MODULE_OF:
+            if name.isidentifier() and not name.startswith("_") and importlib.util.find_spec(f"ads6311.{name}"):
+                return importlib.import_module(f"ads6311.{name}")
             raise AttributeError(f"module 'ads6311' has no attribute {name!r}")
         globals()[name] = value = getattr(importlib.import_module(_MODULE_OF[name]), name)
         return value

@@ -1,20 +1,17 @@
 """A simulated twin of a real unit, made from its calibration."""
 
 import dataclasses
-import os
-from collections.abc import Callable
-from typing import Any
 
 from ads6311.calibration import Calibration
 from ads6311.sources.base import Progress
 from ads6311.sources.simulated import SimulatedSensor
+from ads6311_drivers.files import FilePath
 from ads6311_drivers.settings import Settings
-from ads6311_sim import Unit, VirtualModule
-from ads6311_sim.address import SCHEME, Address, parse
+from ads6311_sim import Unit
+from ads6311_sim.address import Address
 from ads6311_sim.laser import MeasuredPulse
 from ads6311_sim.scene import Subject
-from ads6311_sim.scene_file import find_scene
-from ads6311_sim.twin import TwinModule, measured_near_peak, measured_unit
+from ads6311_sim.twin import measured_near_peak, measured_unit
 from ads6311_sim.unit import DeadTime
 
 
@@ -38,14 +35,6 @@ def unit_of(calibration: Calibration, seed: int = 0) -> Unit:
     )
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True)
-class _TwinAddress(Address):
-    make: Callable[..., VirtualModule]
-
-    def _module(self, **module_options: Any) -> VirtualModule:
-        return self.make(**module_options)
-
-
 class Twin(SimulatedSensor):
     """It bears the real unit's serial, and `depth()` de-glares with the real unit's calibration.
 
@@ -55,22 +44,14 @@ class Twin(SimulatedSensor):
 
     def __init__(
         self,
-        calibration: Calibration | str | os.PathLike[str],
-        scene: str | os.PathLike[str] | Subject = "stop-sign",
+        calibration: Calibration | FilePath,
+        scene: FilePath | Subject | Address = "stop-sign",
         settings: Settings | None = None,
     ) -> None:
         self._real = real = calibration if isinstance(calibration, Calibration) else Calibration.load(calibration)
-        asked = Address()
-        if isinstance(scene, str) and scene.startswith(SCHEME):
-            asked = parse(scene)
-            scene = asked.scene
-        if asked.mode is not None:
-            settings = (settings or Settings()).replace(mode=asked.mode)
-
-        def make(**module_options: Any) -> VirtualModule:
-            return TwinModule(find_scene(scene), unit_of(real, asked.unit), real.serial, **module_options)
-
-        super().__init__(_TwinAddress(**vars(asked), make=make), settings=settings)
+        asked = Address.of(scene)
+        unit = unit_of(real, asked.unit.seed if isinstance(asked.unit, Unit) else asked.unit)
+        super().__init__(dataclasses.replace(asked, unit=unit, serial=real.serial), settings=settings)
 
     def find_calibration(self, progress: Progress | None = None) -> Calibration:
         return self._real

@@ -1,16 +1,18 @@
 """A simulated module in one line: `sim://SCENE?unit=N&mode=M&defect=NAME`."""
 
+import dataclasses
 import re
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 from urllib.parse import parse_qsl, unquote
 
+from ads6311_drivers._model import choices
 from ads6311_drivers.errors import InputError
-from ads6311_sim import defects
-from ads6311_sim.defects import DEFECTS
-from ads6311_sim.faults import FAULTS
-from ads6311_sim.module import VirtualModule
-from ads6311_sim.scene_file import find_scene
+from ads6311_drivers.files import FilePath
+from ads6311_drivers.settings import Settings
+from ads6311_sim.module import TROUBLES, VirtualModule
+from ads6311_sim.scene import Subject
+from ads6311_sim.unit import Unit
 
 SCHEME = "sim://"
 _SINGLE, _REPEATED = ("unit", "mode"), ("defect", "fault")
@@ -27,25 +29,30 @@ class Trouble(NamedTuple):
 class Address:
     """What an address asks for."""
 
-    scene: str = "stop-sign"
-    """A built-in name, or the path of a file."""
-    unit: int = 0
+    scene: FilePath | Subject = "stop-sign"
+    unit: int | Unit = 0
     mode: str | None = None
-    """For the driver's settings. The module does not use it."""
-    defects: tuple[Trouble, ...] = ()
-    faults: tuple[Trouble, ...] = ()
+    troubles: tuple[Trouble, ...] = ()
+    serial: str | None = None
+    """In place of the unit's own."""
+
+    @classmethod
+    def of(cls, scene: "FilePath | Subject | Address", unit: int | Unit | None = None) -> "Address":
+        """Text is parsed, and anything else is the scene itself. `unit` takes the place of an address's."""
+        address = parse(scene) if isinstance(scene, str) else scene if isinstance(scene, Address) else cls(scene)
+        return address if unit is None else dataclasses.replace(address, unit=unit)
+
+    def settings(self, base: Settings | None = None) -> Settings:
+        """For the driver: `base`, in the address's mode."""
+        base = Settings.model_validate(base or {})
+        return base if self.mode is None else base.replace(mode=self.mode)
 
     def build(self, **module_options: Any) -> VirtualModule:
         """A new module with the defects and faults. The options are those of `VirtualModule`."""
-        module = self._module(**module_options)
-        for defect in self.defects:
-            defects.apply(module, *defect)
-        for fault in self.faults:
-            module.inject(*fault)
+        module = VirtualModule(self.scene, self.unit, serial=self.serial, **module_options)
+        for trouble in self.troubles:
+            module.inject(*trouble)
         return module
-
-    def _module(self, **module_options: Any) -> VirtualModule:
-        return VirtualModule(find_scene(self.scene), self.unit, **module_options)
 
 
 def parse(address: str) -> Address:
@@ -57,9 +64,7 @@ def parse(address: str) -> Address:
         if name in _REPEATED:
             troubles += [_trouble(address, each) for each in value.split(",")]
         elif name not in _SINGLE:
-            raise InputError(
-                f"{address} has an unknown option {name!r}. Choose from: {', '.join(_SINGLE + _REPEATED)}."
-            )
+            raise InputError(f"{address} has an unknown option {name!r}. {choices(name, _SINGLE + _REPEATED)}")
         elif name in options:
             raise InputError(f"{address} gives {name} twice. Keep one.")
         else:
@@ -67,19 +72,13 @@ def parse(address: str) -> Address:
     unit = options.get("unit", "0")
     if not re.fullmatch("[0-9]{1,19}", unit):
         raise InputError(f"{address} names the unit {unit!r}. Give a whole number from 0 on, as in unit=3.")
-    return Address(
-        scene=unquote(scene).removesuffix("/"),
-        unit=int(unit),
-        mode=options.get("mode"),
-        defects=tuple(each for each in troubles if each.name in DEFECTS),
-        faults=tuple(each for each in troubles if each.name not in DEFECTS),
-    )
+    return Address(unquote(scene).removesuffix("/"), int(unit), options.get("mode"), tuple(troubles))
 
 
 def _trouble(address: str, text: str) -> Trouble:
     name, timed, after_s = text.strip().partition("@")
-    if name not in (known := (*DEFECTS, *FAULTS)):
-        raise InputError(f"{address} names an unknown defect or fault {name!r}. Choose from: {', '.join(known)}.")
+    if name not in TROUBLES:
+        raise InputError(f"{address} names an unknown defect or fault {name!r}. {choices(name, TROUBLES)}")
     if timed and not re.fullmatch(r"[0-9]{1,9}(\.[0-9]+)?", after_s):
         raise InputError(f"{address} has {name} set in at {after_s!r}. Give seconds, as in {name}@1.5.")
     return Trouble(name, float(after_s or 0))

@@ -1,13 +1,12 @@
 """The base of what users write to describe a scene, and the kinds of value in it."""
 
-import difflib
 import reprlib
-from collections.abc import Collection
 from typing import Annotated, Any
 
 import numpy as np
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
+from ads6311_drivers._model import choices
 from ads6311_drivers.errors import InputError
 
 FARTHEST_M = 10_000.0  # float32 still resolves a millimetre here
@@ -20,12 +19,6 @@ class SceneError(InputError):
         super().__init__(message)
         self.key, self.skip = key, skip
         """How many earlier entries of a list have that key too."""
-
-
-def choices(wrong: object, known: Collection[str]) -> str:
-    """The next step after a name that is not known."""
-    close = difflib.get_close_matches(str(wrong)[:100].lower(), known, 1)
-    return f"{f'Did you mean {close[0]!r}? ' if close else ''}Choose from: {', '.join(known)}."
 
 
 class Checked(BaseModel):

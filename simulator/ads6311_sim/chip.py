@@ -8,7 +8,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ads6311_drivers import registers as reg
-from ads6311_drivers.errors import DeviceError
 from ads6311_drivers.kernels import core_count, run_tasks
 from ads6311_drivers.registers import WorkMode
 from ads6311_sim.clock import RealTimeClock, VirtualClock
@@ -23,7 +22,6 @@ from ads6311_sim.program import Program, read_program
 from ads6311_sim.roll import Roll
 from ads6311_sim.unit import Unit
 
-_MEMORY_BYTES = reg.ROI_ADDRESS + 2 * reg.ROI_MAX_WORDS
 _BYTES_AHEAD = 12_000_000  # zones are drawn together, to use every core, up to this size or the image's end
 _MOVING_ZONES_A_CORE = 4  # fewer of a moving scene, as a pause of the driver makes them stale
 _NEEDED_TO_RUN = reg.PLL0_ENABLE, reg.PLL1_ENABLE, reg.CONFIG_SWITCH
@@ -37,7 +35,7 @@ class VirtualChip:
     ) -> None:
         self.optics = optics
         self._mcu, self._clock, self._xclk_mhz, self._threads = mcu, clock, xclk_mhz, threads
-        self._memory = bytearray(_MEMORY_BYTES)
+        self._memory = bytearray(reg.MEMORY_BYTES)
         for address, value in reg.POWER_ON.items():
             self._memory[address] = value
         self._running: bytes | None = None  # the memory as it was at the start
@@ -58,12 +56,7 @@ class VirtualChip:
             self._alterations.remove(due)
             self.optics = self.optics.with_unit(due[1](self.optics.unit))
 
-    def read(self, address: int) -> int:
-        self._check_address(address, 1)
-        return self._memory[address]
-
     def write(self, address: int, data: bytes) -> None:
-        self._check_address(address, len(data))
         self._memory[address : address + len(data)] = data
         if not reg.START.read(self._memory):
             self._running = None
@@ -114,13 +107,6 @@ class VirtualChip:
 
         run_tasks(draw, len(out), self._threads)
         self._ahead, self._ahead_for = deque(out.reshape(len(out), -1)), (program, optics)
-
-    @staticmethod
-    def _check_address(address: int, size: int) -> None:
-        if not 0 <= address <= _MEMORY_BYTES - size:
-            raise DeviceError(
-                f"The chip has no {size} bytes at address {address:#06x}. Stay below {_MEMORY_BYTES:#06x}."
-            )
 
 
 def _duration_ns(rolls: tuple[Roll, ...]) -> int:

@@ -34,8 +34,6 @@ class Faults:
         self.unplugs = dict.fromkeys(("control", "data", "uart"), 0)
 
     def inject(self, name: str, after_s: float, **options: object) -> None:
-        if name not in FAULTS:
-            raise InputError(f"There is no fault {name!r}. Choose from: {', '.join(FAULTS)}.")
         if not 0 <= after_s <= _MAX_S:
             raise InputError(f"after_s={after_s} is out of range. Use 0 (now) to {_MAX_S:g}.")
         action = _bind(name, options)

@@ -2,8 +2,13 @@
 
 from collections.abc import Mapping
 from types import MappingProxyType
+from typing import Annotated, Any
 
-from ads6311_sim.scene import Material
+from pydantic import BeforeValidator, Field, InstanceOf
+
+from ads6311_drivers._model import choices
+from ads6311_sim.checked import Checked
+from ads6311_sim.scene import MOST_SHEETING, Material
 
 MATERIALS: Mapping[str, Material] = MappingProxyType(
     {
@@ -30,3 +35,26 @@ MATERIALS: Mapping[str, Material] = MappingProxyType(
         "prismatic-sheeting": Material(0.5, 700),
     }
 )
+
+
+class Surface(Checked):
+    """A material of the user's own."""
+
+    albedo: float = Field(strict=True, ge=0, le=1)
+    sheeting: float = Field(default=0.0, strict=True, ge=0, le=MOST_SHEETING)
+
+    def material(self) -> Material:
+        return Material(self.albedo, self.sheeting)
+
+
+def _material(value: Any) -> Material:
+    if isinstance(value, dict):
+        return Surface(**value).material()
+    if isinstance(value, str) and value in MATERIALS:
+        return MATERIALS[value]
+    if not isinstance(value, Material):
+        raise ValueError(f"Give a material's name, or its albedo and sheeting. {choices(value, MATERIALS)}")
+    return value
+
+
+AnyMaterial = Annotated[InstanceOf[Material], BeforeValidator(_material)]

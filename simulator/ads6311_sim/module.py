@@ -1,13 +1,20 @@
 """A whole simulated module: what a `Device` is connected to."""
 
 import dataclasses
+from numbers import Integral
 
+from ads6311_drivers._model import choices
+from ads6311_drivers.device import Device, Openers
 from ads6311_drivers.errors import InputError
+from ads6311_drivers.files import FilePath
+from ads6311_drivers.links import Tap
+from ads6311_drivers.settings import Settings
 from ads6311_drivers.wire import WireFormat
+from ads6311_sim import defects
 from ads6311_sim.boards import BOARDS
 from ads6311_sim.chip import VirtualChip
 from ads6311_sim.clock import RealTimeClock, VirtualClock
-from ads6311_sim.faults import Faults
+from ads6311_sim.faults import FAULTS, Faults
 from ads6311_sim.links import VirtualControl, VirtualData, VirtualUart
 from ads6311_sim.mcu import VirtualMcu
 from ads6311_sim.optics import Optics
@@ -18,6 +25,7 @@ from ads6311_sim.timers import Timers
 from ads6311_sim.truth import Truth, find_truth
 from ads6311_sim.unit import Unit
 
+TROUBLES = (*defects.DEFECTS, *FAULTS)
 MOST_UNITS = 2**63
 MOST_DIRT = 10.0  # by then the window scatters more light than it passes
 # What the simulated module's maker states. They say nothing about any real laser.
@@ -44,7 +52,7 @@ class VirtualModule:
 
     def __init__(
         self,
-        scene: str | Subject = "stop-sign",
+        scene: FilePath | Subject = "stop-sign",
         unit: int | Unit = 0,
         *,
         dirt: float = 0.0,
@@ -52,19 +60,20 @@ class VirtualModule:
         threads: int | None = None,
         clock: VirtualClock | None = None,
         board: str = "Demo4v3",
+        serial: str | None = None,
     ) -> None:
         if board not in BOARDS:
             raise InputError(f"There is no simulated board {board!r}. Use one of: {', '.join(BOARDS)}.")
         if not isinstance(unit, Unit):
-            if not 0 <= unit < MOST_UNITS:
-                raise InputError(f"There is no simulated unit {unit}. Use a number from 0 to {MOST_UNITS - 1}.")
+            if not (isinstance(unit, Integral) and 0 <= unit < MOST_UNITS):
+                raise InputError(f"There is no simulated unit {unit!r}. Use a number from 0 to {MOST_UNITS - 1}.")
             unit = Unit.draw(unit)
         if not 0 <= dirt <= MOST_DIRT:
             raise InputError(f"dirt={dirt} is out of range. Use 0 (clean) to {MOST_DIRT:g}; 1 is a dirty window.")
         if dirt:
             unit = dataclasses.replace(unit, halo=unit.halo.with_dirt(dirt))
         self.clock = clock = clock or VirtualClock()
-        self.limits = dict(_LIMITS)
+        self.serial, self.limits = serial or f"SIM-{unit.seed:04d}", dict(_LIMITS)
         self.mcu = VirtualMcu(
             Timers(clock), BOARDS[board], bench_supply=not isinstance(clock, RealTimeClock), seed=unit.seed
         )
@@ -75,19 +84,33 @@ class VirtualModule:
         self.control = VirtualControl(chip, self.spi, self.i2c, faults, clock)
         self.data = VirtualData(chip, faults, clock)
         self.uart = VirtualUart(faults, clock)
+        self.scene_set_ns = 0
+        """When the scene was last changed."""
+
+    def open_device(self, settings: Settings | None = None, *, tap: Tap | None = None) -> Device:
+        """The ordinary driver, on this module's links and within its limits. Nothing is powered yet."""
+        tap = tap or Tap()
+        control, data = tap.control(self.control), tap.data(self.data)
+        reopen = Openers(lambda: control, lambda: data, lambda: self.uart)
+        return Device(
+            control, data, self.clock, self.serial, limits=self.limits, settings=settings, uart=self.uart, reopen=reopen
+        )
 
     def inject(self, name: str, after_s: float = 0, **options: object) -> None:
-        """Make one of `FAULTS` strike, this long from now on the module's clock."""
-        self.faults.inject(name, after_s, **options)
+        """Make a defect or a fault set in, this long from now on the module's clock. Only faults have options."""
+        if name in FAULTS:
+            self.faults.inject(name, after_s, **options)
+        elif name not in TROUBLES:
+            raise InputError(f"There is no defect or fault {name!r}. {choices(name, TROUBLES)}")
+        elif options:
+            raise InputError(f"The defect {name} takes no options. Leave out {', '.join(options)}.")
+        else:
+            defects.apply(self, name, after_s)
 
     @property
     def unit(self) -> Unit:
         """The true parameters, for judging a calibration."""
         return self._chip.optics.unit
-
-    @property
-    def serial(self) -> str:
-        return f"SIM-{self.unit.seed:04d}"
 
     @property
     def lens(self) -> dict[str, float]:
@@ -100,9 +123,9 @@ class VirtualModule:
         return self._chip.optics.subject
 
     @scene.setter
-    def scene(self, scene: str | Subject) -> None:
+    def scene(self, scene: FilePath | Subject) -> None:
         if (subject := find_scene(scene)) != self.scene:
-            self._chip.optics = Optics(self.unit, subject)
+            self._chip.optics, self.scene_set_ns = Optics(self.unit, subject), self.clock.monotonic_ns()
 
     @property
     def laser_gate_open(self) -> bool:

@@ -6,128 +6,23 @@ import math
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from types import MappingProxyType
-from typing import Annotated, Any, Literal
+from typing import Any, Literal
 
-from pydantic import BeforeValidator, Field, InstanceOf, StrictBool, field_validator
+from pydantic import Field, StrictBool, field_validator
 
 from ads6311_sim import props, shapes
-from ads6311_sim.checked import Checked, Length, Number, SceneError, Size, Vector, choices
-from ads6311_sim.materials import MATERIALS
+from ads6311_sim.bodies import Body
+from ads6311_sim.bodies import Mount as Mount
+from ads6311_sim.bodies import Waypoint as Waypoint
+from ads6311_sim.checked import Checked, Length, Number, SceneError, Size, Vector
+from ads6311_sim.materials import MATERIALS, AnyMaterial
 from ads6311_sim.meshes import load_mesh
-from ads6311_sim.motion import Track
 from ads6311_sim.props import GROUND_Z_M
-from ads6311_sim.scene import INDOOR_LUX, MOST_LUX, MOST_OBJECTS, MOST_SHEETING, PER_NS_AND_LUX, Material, Part, Scene
+from ads6311_sim.scene import INDOOR_LUX, MOST_LUX, MOST_OBJECTS, PER_NS_AND_LUX, Part, Scene
 
 _FOOT = (0.0, 0.0, GROUND_Z_M)  # of a prop that stands at x = y = 0
 _SIDES = {"triangle": 3, "square": 4, "octagon": 8, "circle": 32}
 _PLATE_M = 0.003
-
-
-class Surface(Checked):
-    """A material of the user's own."""
-
-    albedo: float = Field(strict=True, ge=0, le=1)
-    sheeting: float = Field(default=0.0, strict=True, ge=0, le=MOST_SHEETING)
-
-    def material(self) -> Material:
-        return Material(self.albedo, self.sheeting)
-
-
-def _material(value: Any) -> Material:
-    if isinstance(value, dict):
-        return Surface(**value).material()
-    if isinstance(value, str) and value in MATERIALS:
-        return MATERIALS[value]
-    if not isinstance(value, Material):
-        raise ValueError(f"Give a material's name, or its albedo and sheeting. {choices(value, MATERIALS)}")
-    return value
-
-
-AnyMaterial = Annotated[InstanceOf[Material], BeforeValidator(_material)]
-
-
-def _is_pair(value: Any) -> bool:
-    return isinstance(value, list | tuple) and len(value) == 2 and isinstance(value[0], int | float)
-
-
-class Waypoint(Checked):
-    """Where something is at one time. An angle that is left out is the thing's own."""
-
-    time_s: float = Field(strict=True, ge=0, le=1e9)
-    position_m: Vector
-    yaw_deg: Number | None = None
-    pitch_deg: Number | None = None
-    roll_deg: Number | None = None
-
-
-class Body(Checked):
-    """Something with a place, which may move: steadily, or along a path."""
-
-    position_m: Vector = (0.0, 0.0, 0.0)
-    yaw_deg: Number = 0.0
-    """To the left."""
-    pitch_deg: Number = 0.0
-    """Nose down."""
-    roll_deg: Number = 0.0
-    """Left side up."""
-    velocity_m_s: Vector = (0.0, 0.0, 0.0)
-    """Along the scene's axes."""
-    turn_deg_s: Number = 0.0
-    """Of the yaw."""
-    path: tuple[Waypoint, ...] = ()
-
-    @field_validator("path", mode="before")
-    @classmethod
-    def _read_waypoints(cls, path: Any) -> Any:
-        if not isinstance(path, list | tuple):
-            raise ValueError("Give a list of waypoints, each with time_s and position_m")
-        points = list(path)
-        for index, point in enumerate(points):
-            try:
-                points[index] = Waypoint(**point) if isinstance(point, dict) else point
-            except SceneError as error:
-                skip = sum(isinstance(earlier, dict) and error.key in earlier for earlier in path[:index])
-                raise SceneError(f"Waypoint {index + 1}: {error}", error.key or "path", skip) from None
-        return points
-
-    @field_validator("path")
-    @classmethod
-    def _check_times(cls, path: tuple[Waypoint, ...]) -> tuple[Waypoint, ...]:
-        if any(later.time_s <= earlier.time_s for earlier, later in itertools.pairwise(path)):
-            raise ValueError("Each waypoint's time_s must be later than the one before")
-        return path
-
-    def model_post_init(self, context: Any) -> None:
-        for key in ("position_m", "velocity_m_s"):
-            if self.path and key in self.model_fields_set:
-                raise SceneError(f"The path already says where it is, so {key} cannot. Drop one of them.", key)
-
-    def track(self, pivot: shapes.Point = (0.0, 0.0, 0.0)) -> Track:
-        own = self.yaw_deg, self.pitch_deg, self.roll_deg
-
-        def pose(point: Waypoint) -> tuple[float, ...]:
-            angles = zip((point.yaw_deg, point.pitch_deg, point.roll_deg), own, strict=True)
-            return *point.position_m, *(usual if given is None else given for given, usual in angles)
-
-        poses, times_s = tuple(map(pose, self.path)), tuple(point.time_s for point in self.path)
-        drift = *self.velocity_m_s, self.turn_deg_s, 0.0, 0.0
-        return Track(poses or ((*self.position_m, *own),), times_s or (0.0,), drift, pivot)
-
-
-class Mount(Body):
-    """The sensor. With no angles it looks along x."""
-
-    position_m: Vector = (0.0, 0.0, -GROUND_Z_M)
-
-    @field_validator("position_m", "path", mode="before")
-    @classmethod
-    def _check_height(cls, value: Any) -> Any:
-        """A height of 0 would put it inside the floor without a word."""
-        steps = value if isinstance(value, list | tuple) else ()
-        places = [value, *(step.get("position_m") for step in steps if isinstance(step, dict))]
-        if any(_is_pair(place) for place in places):
-            raise ValueError("Give the sensor's height too: [x, y, z]")
-        return value
 
 
 class Thing(Body):

@@ -18,7 +18,7 @@ EXPIRY_S = 0.05
 RESTART_S = 0.01
 REPLY_S = 20e-6
 _TOO_EARLY = bytes.fromhex("BB 00 00 0F")  # instead of the data flash's bytes
-_POWER_ON = bytes(reg.POWER_ON.get(address, 0) for address in range(reg.ROI_ADDRESS + 2 * reg.ROI_MAX_WORDS))
+_POWER_ON = bytes(reg.POWER_ON.get(address, 0) for address in range(reg.MEMORY_BYTES))
 
 
 class ChipPort:

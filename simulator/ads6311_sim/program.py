@@ -43,7 +43,7 @@ def read_program(memory: bytes, xclk_mhz: float, channels: Channels | None, expo
     wire = _read_wire(memory, reg.MAXBIN_STEP * (reg.MAXBIN_THRS.read(memory) + 1) - first_bin)
     _check(memory, wire, first_bin)
     clocks = _read_clocks(memory, wire, xclk_mhz, exposure_unit_ns)
-    zone_words = reg.ZONE_HEADER_WORDS + SLOTS * (wire.h_rolls if reg.SCAN_MODE.read(memory) else wire.segments)
+    zone_words = reg.zone_words(memory)
     words = np.frombuffer(memory, "<u2", wire.zones * zone_words, reg.ROI_ADDRESS).reshape(wire.zones, -1).tolist()
     zones = tuple(_read_zone(memory, words[zone], zone, wire, clocks, channels) for zone in range(wire.zones))
     form = EchoFormat(wire.echoes, reg.PKS_ECHO_NUM.read(memory) + 1, reg.OUT_RLEN_SEG.read(memory))

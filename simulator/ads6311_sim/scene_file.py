@@ -8,11 +8,13 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from ads6311_drivers._model import choices
 from ads6311_drivers.errors import InputError
 from ads6311_drivers.files import FilePath, open_text, parse_toml
-from ads6311_sim.checked import SceneError, choices
-from ads6311_sim.materials import MATERIALS
-from ads6311_sim.objects import KINDS, Daylight, Mount, Surface, check_objects
+from ads6311_sim.bodies import Mount
+from ads6311_sim.checked import SceneError
+from ads6311_sim.materials import MATERIALS, Surface
+from ads6311_sim.objects import KINDS, Daylight, check_objects
 from ads6311_sim.rendered import Rendered
 from ads6311_sim.scene import Material, Part, Scene, Subject
 from ads6311_sim.scenes import SCENES
@@ -27,6 +29,8 @@ _OBJECT = re.compile(r"""^[ \t]*\[\[[ \t]*["']?objects["']?[ \t]*\]\]""", re.MUL
 def find_scene(scene: FilePath | Subject) -> Subject:
     """A built-in scene by name, or the scene in a `.toml` or `.npz` file. A scene itself is passed through."""
     if not isinstance(scene, str | os.PathLike):
+        if not hasattr(scene, "view"):
+            raise InputError(f"A {type(scene).__name__} is no scene. Give a name, a file, or what compose() returns.")
         return scene
     if isinstance(scene, str) and scene in SCENES:
         return SCENES[scene]

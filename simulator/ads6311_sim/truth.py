@@ -74,7 +74,7 @@ class Derived(Protocol):
 def truth_of(module: "VirtualModule", when: Timed | Derived | float) -> Truth:
     """The truth of a frame, with each band at its own time; or of one moment, in seconds of the scene's time.
 
-    It goes by the scene, the defects and the settings that the module has now.
+    It goes by the defects and the settings that the module has now, and refuses a frame of an earlier scene.
     """
     optics, program = module._chip.optics, module._chip.lit_program()
     if isinstance(when, int | float | np.number):
@@ -82,6 +82,8 @@ def truth_of(module: "VirtualModule", when: Timed | Derived | float) -> Truth:
             raise InputError(f"The scene has no time {when}. Give seconds from its start.")
         return _assemble(optics, program, float(when), {})
     times_ns = (when.frame if isinstance(when, Derived) else when).band_time_ns
+    if 0 < times_ns.max() <= module.scene_set_ns:
+        raise InputError("The scene has been changed since that frame. Ask for a frame's truth before changing it.")
     return find_truth(optics, program, {zone: int(ns) for zone, ns in enumerate(times_ns) if ns})
 
 

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,8 +11,6 @@ from ads6311_drivers.geometry import COLS, ROWS
 from ads6311_sim.halo import Halo, Lobe
 from ads6311_sim.laser import PULSE_STEP_NS, MeasuredBeam, MeasuredPulse, arrival_curve
 from ads6311_sim.lens import Lens
-from ads6311_sim.module import VirtualModule
-from ads6311_sim.scene import Subject
 from ads6311_sim.shapes import Floats
 from ads6311_sim.unit import BLIND_HZ, DeadTime, NearPeak, Unit
 
@@ -102,15 +99,3 @@ def measured_near_peak(flux: Floats, shares: Floats, bin_ns: float, pulse: Measu
         paths_ns[whole][kept].tolist(), (weights[kept] * weights.sum() / weights[kept].sum()).tolist(), strict=True
     )
     return NearPeak(flux=np.asarray(flux, np.float32), paths=tuple(paths))
-
-
-class TwinModule(VirtualModule):
-    """A module that bears a real unit's serial, so that the unit's own calibration is accepted."""
-
-    def __init__(self, scene: Subject, unit: Unit, serial: str, **module_options: Any) -> None:
-        self._serial = serial
-        super().__init__(scene, unit, **module_options)
-
-    @property
-    def serial(self) -> str:
-        return self._serial

@@ -159,6 +159,14 @@ def test_a_listen_only_rig_decodes_by_its_script_and_touches_no_control_link(lis
                 use()
 
 
+def test_a_programs_settings_keep_the_facts_of_the_rigs_board(listening, tmp_path):
+    listening[0](
+        more="[settings]\nxclk_mhz = 25\npulse_width_ns = 3\nguesses = {echo_odd_column_first = false}"
+    ).close()
+    with ads6311.open(tmp_path / "rig.toml", settings=SMALL) as sensor:
+        assert (sensor.settings.xclk_mhz, sensor.settings.guesses.echo_odd_column_first) == (25, False)
+
+
 def test_a_fifo_is_listened_to_by_one_owner(listening, tmp_path):
     open_rig, sent = listening
     os.mkfifo(fifo := tmp_path / "fifo")
@@ -191,7 +199,8 @@ def test_the_owner_of_a_served_module_that_has_gone_does_not_hold_the_next_one(n
             old.close()
 
 
-def test_a_node_is_owned_under_any_name_and_followed_when_it_comes_back_as_another(tmp_path):
+def test_a_node_is_owned_under_any_name_and_followed_when_it_comes_back_as_another(tmp_path, monkeypatch):
+    monkeypatch.setattr("ads6311_drivers.ownership.LOCK_FOLDER", tmp_path)
     link, nodes = ByteStreamConfig(path=str(name := tmp_path / "by-id")), [tmp_path / "old", tmp_path / "new"]
     claims = Claims([link])
     for ours, free in (nodes, nodes[::-1]):
@@ -204,6 +213,7 @@ def test_a_node_is_owned_under_any_name_and_followed_when_it_comes_back_as_anoth
                 Claims([ByteStreamConfig(path=str(taken))])
     claims.close()
     Claims([link]).close()
+    assert not list(tmp_path.glob("*.lock"))
 
 
 def test_points_follow_the_rigs_lens_and_mount(listening):

@@ -12,7 +12,7 @@ from ads6311_drivers.settings import Roi, Settings
         ({"mode": "ranging"}, "not public. Use mode='echo'"),
         ({"mode": "gray"}, "'echo', 'histogram' or 'grey'"),
         ({"echoes": 4}, "3 or 5"),
-        ({"exposur": 1}, "no 'exposur'. Choose from: .*exposure"),
+        ({"exposur": 1}, "no 'exposur'. Did you mean 'exposure'.* Choose from: .*exposure"),
         ({"exposure": 0}, "exposure=0"),
         ({"exposure": 4096}, "4095"),
         ({"laser_outputs": 16}, "15"),
@@ -105,3 +105,10 @@ def test_a_frame_rate_is_reached_by_idling(rate_hz):
 def test_settings_survive_json():
     settings = Settings(mode="histogram", roi=Roi(bands=3, row_offset=-1), matched_filter=range(16))
     assert Settings.model_validate_json(settings.model_dump_json()) == settings
+
+
+def test_settings_change_only_by_a_checked_copy():
+    with pytest.raises(SettingsError, match=r"replace\(exposure="):
+        Settings().exposure = 200
+    with pytest.raises(SettingsError, match="Did you mean 'exposure'"):
+        Settings().model_copy(update={"exposur": 200})

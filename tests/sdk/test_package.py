@@ -24,3 +24,8 @@ def test_every_listed_name_can_be_had():
 def test_an_unknown_name_is_an_attribute_error():
     with pytest.raises(AttributeError, match="Deglare"):
         _ = ads6311.Deglare
+
+
+def test_a_submodule_needs_no_import_of_its_own(monkeypatch):
+    monkeypatch.delattr(ads6311, "scoring", raising=False)
+    assert callable(ads6311.scoring.score)

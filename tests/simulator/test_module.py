@@ -5,6 +5,7 @@ from ads6311_drivers.errors import InputError
 from ads6311_drivers.settings import Roi
 from ads6311_sim import SCENES, Material, Part, Scene, VirtualModule
 from ads6311_sim.shapes import Plane
+from ads6311_sim.truth import truth_of
 
 SIGN_BANDS = Roi(first_band=12, bands=3)
 
@@ -73,8 +74,24 @@ def test_the_ambient_level_of_noon_is_reported_less_its_dead_time(take):
 
 
 @pytest.mark.parametrize(
-    ("arguments", "words"), [({"scene": "moon"}, "stop-sign"), ({"unit": -1}, "unit -1"), ({"dirt": np.nan}, "dirt")]
+    ("arguments", "words"),
+    [
+        ({"scene": "moon"}, "stop-sign"),
+        ({"unit": -1}, "unit -1"),
+        ({"unit": "3"}, "unit '3'"),
+        ({"scene": []}, "compose"),
+        ({"dirt": np.nan}, "dirt"),
+    ],
 )
 def test_bad_arguments_are_named(arguments, words):
     with pytest.raises(InputError, match=words):
         VirtualModule(**arguments)
+
+
+def test_a_frame_is_not_given_the_truth_of_a_later_scene(take):
+    module, roi = VirtualModule("child"), Roi(bands=1, segments=1)
+    frame = take(module, roi=roi)
+    module.scene = "open-sky"
+    with pytest.raises(InputError, match="changed since"):
+        truth_of(module, frame)
+    assert truth_of(module, take(module, roi=roi)).names == SCENES["open-sky"].names

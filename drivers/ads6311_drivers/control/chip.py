@@ -14,7 +14,6 @@ from ads6311_drivers.settings import GOVERNED_ADDRESSES, Settings
 
 ReadBack = Literal["all", "none"]
 
-MEMORY_BYTES = reg.ROI_ADDRESS + 2 * reg.ROI_MAX_WORDS
 # These seem to be commands rather than values, so only a 0 is expected to read back.
 _COMMANDS = {
     field.address for field in (reg.START, reg.CONFIG_SWITCH, reg.SUPPLY_SETUP, reg.PLL0_ENABLE, reg.PLL1_ENABLE)
@@ -78,7 +77,7 @@ class Chip:
 
     def check_raw(self, address: int, data: bytes, limits: Limits) -> None:
         _check_span(address, len(data))
-        memory = bytearray(MEMORY_BYTES)
+        memory = bytearray(reg.MEMORY_BYTES)
         for start, cells in (*self._writes, *((at, [value]) for at, value in self._raw.items()), (address, data)):
             memory[start : start + len(cells)] = cells
         if reg.START.read(memory):
@@ -120,5 +119,5 @@ def _name(address: int | None) -> str:
 
 
 def _check_span(address: int, size: int) -> None:
-    if not (size and 0 <= address <= MEMORY_BYTES - size):
-        raise InputError(f"The chip has no {size} bytes at {address:#06x}. Use 0x0000 to {MEMORY_BYTES - 1:#06x}.")
+    if not (size and 0 <= address <= reg.MEMORY_BYTES - size):
+        raise InputError(f"The chip has no {size} bytes at {address:#06x}. Use 0x0000 to {reg.MEMORY_BYTES - 1:#06x}.")

@@ -144,7 +144,7 @@ class Controller:
 
     def telemetry(self) -> Telemetry:
         with self._operation():
-            return self._mcu.telemetry(self.identity)
+            return self._mcu.gauges.telemetry(self.identity, self._clock.monotonic_ns())
 
     def set_imu(self, period_ms: int | None) -> None:
         if period_ms is not None:

@@ -1,4 +1,4 @@
-"""The module's MCU: what it is, what it measures, its supplies, and whether all is well."""
+"""The module's MCU: what it is, its laser gate, its supplies, and whether all is well."""
 
 import itertools
 import logging
@@ -8,10 +8,12 @@ from functools import partial
 from ads6311_drivers import mcu_registers as mcu
 from ads6311_drivers.clock import Clock
 from ads6311_drivers.control.bus import Bus
-from ads6311_drivers.errors import DeviceError, InputError, LimitError
+from ads6311_drivers.control.gauges import Gauges
+from ads6311_drivers.control.policy import SAFEGUARDS, check_raw_write, steps, supply_settings
+from ads6311_drivers.errors import DeviceError
 from ads6311_drivers.limits import Limits
-from ads6311_drivers.mcu_registers import BootOptions, DriverFlags, Register, SupplyState, signed, word
-from ads6311_drivers.status import Identity, Telemetry, describe_errors, describe_warnings
+from ads6311_drivers.mcu_registers import BootOptions, Register, SupplyState, signed, word
+from ads6311_drivers.status import Identity
 
 SUPPLIES_S = 4.0  # the MCU gives the high voltages 2 s to settle, and measures them every 200 ms
 WAIT_STEP_S = 0.01
@@ -19,14 +21,8 @@ PVDD_TOLERANCE_V, VOP_TOLERANCE_V = 0.3, 0.2  # the MCU's own, beyond which it w
 BLIND_WRITES = 3  # after a reset the gate's register reads 0 even if a write to it was lost
 WAS_RESET = "its MCU was reset"
 
-_SAFEGUARDS = {
-    Register.ERROR_MASK: 0,
-    Register.HEARTBEAT: 1,
-    Register.EXPOSURE_REARM: 0,
-    Register.SHORT_CIRCUIT_REPORTING: 1,
-}
 _UNSAFE_OPTIONS = BootOptions.NO_HEARTBEAT | BootOptions.NO_FAULT_HANDLING | BootOptions.NO_POWER_CONTROL
-_DEMO3 = "Demo3"
+_TARGETS = Register.PVDD_TARGET, Register.VOP_TARGET
 
 Check = Callable[[], str | None]
 """Gives the cause, if it finds a fault."""
@@ -43,11 +39,12 @@ class Mcu:
 
     def __init__(self, bus: Bus, clock: Clock, limits: Limits | None) -> None:
         self._bus, self._clock, self._limits = bus, clock, limits
+        self.gauges = Gauges(self.read)
         self.supplied = self.powered = self.firing = False
         """The supplies were asked for; they came on, and must stay so; the gate is meant to be open."""
         self._held: dict[int, int] = {}
         """What was written to the registers that safety rests on."""
-        self._chosen = _supply_settings(limits) if limits else {}
+        self._chosen = supply_settings(limits) if limits else {}
         self._turn = itertools.count()
 
     def read(self, address: int) -> int:
@@ -104,7 +101,7 @@ class Mcu:
         with self._bus:
             self.powered, self._held = False, {}
             self._write(Register.ERROR_MASK, 0)
-            for address, value in _SAFEGUARDS.items():
+            for address, value in SAFEGUARDS.items():
                 self.write(address, value, hold=True)
 
     def power_up(self, limits: Limits, raise_fault: Callable[[], None]) -> None:
@@ -115,8 +112,8 @@ class Mcu:
         self._wait(lambda: self.read(Register.SUPPLY_STATE) != SupplyState.FALLING)
         with self._bus:
             raise_fault()
-            if self.read(Register.WEAK_PVDD_TARGET) > _steps(limits.max_pvdd_v):
-                self._chosen.setdefault(Register.WEAK_PVDD_TARGET, _steps(limits.pvdd_v))
+            if self.read(Register.WEAK_PVDD_TARGET) > steps(limits.max_pvdd_v):
+                self._chosen.setdefault(Register.WEAK_PVDD_TARGET, steps(limits.pvdd_v))
             for address, value in self._chosen.items():
                 self.write(address, value, hold=True)
             self.supplied = True
@@ -160,40 +157,8 @@ class Mcu:
             for check in urgent + (slow if everything else [slow[next(self._turn) % len(slow)]]):
                 self._confirm(check)
 
-    def telemetry(self, identity: Identity) -> Telemetry:
-        def scaled(register: Register, steps: float, *, demo3_only: bool = False) -> float | None:
-            return None if demo3_only and identity.board != _DEMO3 else signed(self.read(register)) / steps
-
-        senses_current = identity.board == _DEMO3 or self.read(Register.BOARD_VARIANT) == 1
-        return Telemetry(
-            time_ns=self._clock.monotonic_ns(),
-            laser_temperature_c=self._celsius(Register.LASER_TEMPERATURE),
-            receiver_temperature_c=scaled(Register.RECEIVER_TEMPERATURE, mcu.STEPS_PER_DEGREE, demo3_only=True),
-            pvdd_v=self._volts(Register.PVDD_MEASURED),
-            weak_pvdd_v=self._volts(Register.WEAK_PVDD_MEASURED),
-            vop_v=-self._volts(Register.VOP_MEASURED),
-            dv11_v=scaled(Register.DV11, 1000, demo3_only=True),
-            sv11_v=scaled(Register.SV11, 1000, demo3_only=True),
-            pvdd_current_ma=signed(self.read(Register.PVDD_CURRENT)) if senses_current else None,
-            supplies=self._supplies(),
-            laser_on=bool(self.read(Register.LASER_ENABLE)),
-            protected=self.read(Register.RUN_STATE) == mcu.RunState.PROTECT,
-            faults=self._faults(),
-            warnings=describe_warnings(self.read(Register.WARNINGS)),
-        )
-
     def write_raw(self, address: int, value: int) -> None:
-        allowed = _allow_list(self._limits)
-        if not -0x8000 <= value <= 0xFFFF:
-            raise InputError(f"{value} does not fit in an MCU register. Use -32768 to 65535.")
-        if address not in allowed:
-            names = ", ".join(f"{register.name} ({register:#04x})" for register in sorted(allowed))
-            more = "" if self._limits else " The voltages and exposure timers need the rig's [limits]."
-            raise LimitError(f"MCU register {address:#04x} may not be written raw. Only these may: {names}.{more}")
-        values, number = allowed[Register(address)], signed(word(value))
-        if number not in values:
-            choice = f"{values[0]} to {values[-1]}" if len(values) > 1 else f"only {values[0]}"
-            raise LimitError(f"{Register(address).name} = {number} would leave the laser's limits. Write {choice}.")
+        number = check_raw_write(address, value, self._limits)
         if address == Register.LASER_ENABLE:
             return self.laser_off()
         self.write(address, number)
@@ -256,27 +221,21 @@ class Mcu:
         pvdd_v, vop_v = (abs(self._chosen[target]) / mcu.STEPS_PER_VOLT for target in _TARGETS)
         return (
             self.read(Register.SUPPLY_STATE) == SupplyState.ON
-            and abs(self._volts(Register.PVDD_MEASURED) - pvdd_v) <= PVDD_TOLERANCE_V
-            and abs(self._volts(Register.VOP_MEASURED) - vop_v) <= VOP_TOLERANCE_V
+            and abs(self.gauges.volts(Register.PVDD_MEASURED) - pvdd_v) <= PVDD_TOLERANCE_V
+            and abs(self.gauges.volts(Register.VOP_MEASURED) - vop_v) <= VOP_TOLERANCE_V
         )
 
-    def _faults(self) -> tuple[str, ...]:
-        if not (errors := self.read(Register.ERRORS)):
-            return ()
-        flags = self.read(Register.LASER_DRIVER_FLAGS)
-        return describe_errors(errors, DriverFlags(flags & 0xFF), DriverFlags(flags >> 8))
-
     def _errors(self) -> str | None:
-        return "; ".join(self._faults())
+        return "; ".join(self.gauges.faults())
 
     def _too_hot(self, register: Register) -> str | None:
-        if self._limits and (celsius := self._celsius(register)) > (most := self._limits.max_temperature_c):
+        if self._limits and (celsius := self.gauges.celsius(register)) > (most := self._limits.max_temperature_c):
             board = "laser" if register == Register.LASER_TEMPERATURE else "receiver"
             return f"the {board} board's temperature is {celsius:.1f} C, over max_temperature_c={most:g}"
         return None
 
     def _supplies_lost(self) -> str | None:
-        if (state := self._supplies()) != "on":
+        if (state := self.gauges.supplies()) != "on":
             return (
                 f"its supplies are {state}, not on (an MCU whose errors were once cleared cuts them at the next fault)"
             )
@@ -295,7 +254,7 @@ class Mcu:
                 ("pvdd", Register.PVDD_MEASURED, limits.max_pvdd_v, PVDD_TOLERANCE_V),
                 ("vop", Register.VOP_MEASURED, abs(limits.max_vop_v), VOP_TOLERANCE_V),
             ):
-                if (volts := self._volts(register)) > most_v + tolerance_v:
+                if (volts := self.gauges.volts(register)) > most_v + tolerance_v:
                     return f"{name.upper()} measures {volts:.2f} V, over max_{name}_v={most_v:g}"
         return None
 
@@ -305,53 +264,3 @@ class Mcu:
                 f"MCU register {Register(address).name} changed from {signed(self._held[address])} to {signed(value)}"
             )
         return None
-
-    def _supplies(self) -> str:
-        state = self.read(Register.SUPPLY_STATE)
-        return SupplyState(state).name.lower() if state <= max(SupplyState) else "unknown"
-
-    def _volts(self, register: Register) -> float:
-        return abs(signed(self.read(register))) / mcu.STEPS_PER_VOLT
-
-    def _celsius(self, register: Register) -> float:
-        return signed(self.read(register)) / mcu.STEPS_PER_DEGREE
-
-
-_TARGETS = Register.PVDD_TARGET, Register.VOP_TARGET
-
-
-def _steps(volts: float) -> int:
-    """Rounded towards zero, so that a limit is never passed."""
-    return int(round(abs(volts) * mcu.STEPS_PER_VOLT, 6))
-
-
-def _supply_settings(limits: Limits) -> dict[int, int]:
-    return {
-        Register.PVDD_TARGET: _steps(limits.pvdd_v),
-        Register.VOP_TARGET: -_steps(limits.vop_v),
-        Register.EXPOSURE_LIMIT: limits.timer_us,
-        Register.WEAK_EXPOSURE_LIMIT: limits.timer_us,
-        Register.LASER_SUPPLY: 1,
-    }
-
-
-def _allow_list(limits: Limits | None) -> dict[Register, range]:
-    """The signed values that a raw write may give each register."""
-    allowed = {Register(address): range(value, value + 1) for address, value in _SAFEGUARDS.items()}
-    allowed |= {
-        Register.LASER_ENABLE: range(1),
-        Register.ERROR_ACKNOWLEDGE: range(-0x8000, 0x8000),
-        Register.WORK_MODE: range(7),
-        Register.IMU_ENABLE: range(2),
-        Register.IMU_PERIOD: range(1, 0x8000),
-    }
-    if limits:
-        timer_us = range(mcu.EXPOSURE_LIMITS_US.start, limits.timer_us + 1)
-        allowed |= {
-            Register.PVDD_TARGET: range(mcu.MIN_PVDD, _steps(limits.max_pvdd_v) + 1),
-            Register.WEAK_PVDD_TARGET: range(_steps(limits.max_pvdd_v) + 1),
-            Register.VOP_TARGET: range(-_steps(limits.max_vop_v), 1),
-            Register.EXPOSURE_LIMIT: timer_us,
-            Register.WEAK_EXPOSURE_LIMIT: timer_us,
-        }
-    return allowed

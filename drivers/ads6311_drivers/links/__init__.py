@@ -97,6 +97,16 @@ class DataLink(Protocol):
     def close(self) -> None: ...
 
 
+class Tap:
+    """Stands between a device and its links, as a log of their traffic does. This one leaves them as they are."""
+
+    def control(self, link: ControlLink) -> ControlLink:
+        return link
+
+    def data(self, link: DataLink) -> DataLink:
+        return link
+
+
 @dataclass(frozen=True)
 class ImuLine:
     """A sample of the board's IMU, in the IMU's own axes."""

@@ -8,7 +8,7 @@ import sys
 from abc import abstractmethod
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Annotated, ClassVar, Literal, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
@@ -44,12 +44,6 @@ class LinkConfig(SettingsModel):
 
 
 class ControlConfig(LinkConfig):
-    feeds_heartbeat: ClassVar[bool] = True
-
-    @property
-    def reaches_chip(self) -> bool:
-        return True
-
     @abstractmethod
     def open(self, clock: Clock) -> ControlLink: ...
 
@@ -65,6 +59,11 @@ class UartConfig(LinkConfig):
 
 
 class _ByPath(LinkConfig):
+    @property
+    def paths(self) -> tuple[str, ...]:
+        given = (getattr(self, key, None) for key in ("port", "device", "path", "chip_port", "chip_device"))
+        return tuple(filter(None, given))
+
     @property
     def identity(self) -> str:
         """A name under /dev/serial/by-id and the node that it points to are one device. COM3 is no path."""
@@ -92,14 +91,6 @@ class UsbIssConfig(_ByPath, ControlConfig):
             )
         return self
 
-    @property
-    def paths(self) -> tuple[str, ...]:
-        return (self.port, self.chip_port) if self.chip_port else (self.port,)
-
-    @property
-    def reaches_chip(self) -> bool:
-        return self.mcu_bus == "i2c" or self.chip_port is not None
-
     def open(self, clock: Clock) -> ControlLink:
         from ads6311_drivers.links.usb_iss import IssI2c, IssSpi
 
@@ -121,14 +112,6 @@ class SpidevConfig(_ByPath, ControlConfig):
     spi_khz: int = Field(default=500, ge=1, le=50_000)
     chip_address: I2cAddress = CHIP_I2C_ADDRESS
 
-    @property
-    def paths(self) -> tuple[str, ...]:
-        return (self.device, self.chip_device) if self.chip_device else (self.device,)
-
-    @property
-    def reaches_chip(self) -> bool:
-        return self.chip_device is not None
-
     def open(self, clock: Clock) -> ControlLink:
         _require_linux(self.kind)
         from ads6311_drivers.links.linux_buses import LinuxI2c, LinuxSpi
@@ -149,10 +132,6 @@ class I2cDevConfig(_ByPath, ControlConfig):
     chip_device: Name | None = None
     chip_address: I2cAddress = CHIP_I2C_ADDRESS
 
-    @property
-    def paths(self) -> tuple[str, ...]:
-        return (self.device, self.chip_device) if self.chip_device else (self.device,)
-
     def open(self, clock: Clock) -> ControlLink:
         _require_linux(self.kind)
         from ads6311_drivers.links.linux_buses import LinuxI2c
@@ -171,10 +150,6 @@ class VendorIoctlConfig(_ByPath, ControlConfig):
     kind: Literal["vendor-ioctl"] = "vendor-ioctl"
     device: Name
 
-    @property
-    def paths(self) -> tuple[str, ...]:
-        return (self.device,)
-
     def open(self, clock: Clock) -> ControlLink:
         _require_linux(self.kind)
         from ads6311_drivers.links.kernel import Node
@@ -187,17 +162,8 @@ class VendorIoctlConfig(_ByPath, ControlConfig):
 class ShellConfig(_ByPath, ControlConfig):
     """The MCU's text shell. It reaches no chip and cannot keep the laser on, so it serves for diagnosis only."""
 
-    feeds_heartbeat: ClassVar[bool] = False
     kind: Literal["uart"] = "uart"
     port: Name
-
-    @property
-    def paths(self) -> tuple[str, ...]:
-        return (self.port,)
-
-    @property
-    def reaches_chip(self) -> bool:
-        return False
 
     def open(self, clock: Clock) -> ControlLink:
         from ads6311_drivers.links.uart import ShellMcu
@@ -211,10 +177,6 @@ class SerialUartConfig(_ByPath, UartConfig):
     kind: Literal["serial"] = "serial"
     port: Name
 
-    @property
-    def paths(self) -> tuple[str, ...]:
-        return (self.port,)
-
     def open(self, clock: Clock) -> UartLink:
         from ads6311_drivers.links.uart import Uart
 
@@ -226,10 +188,6 @@ class ByteStreamConfig(_ByPath, DataConfig):
 
     kind: Literal["byte-stream"] = "byte-stream"
     path: Name
-
-    @property
-    def paths(self) -> tuple[str, ...]:
-        return (self.path,)
 
     def relative_to(self, folder: Path) -> Self:
         return self.replace(path=str(folder / Path(self.path).expanduser()))

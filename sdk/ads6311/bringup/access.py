@@ -4,9 +4,9 @@ import os
 import sys
 from pathlib import Path
 
-from ads6311.bringup.discovery import USB_ISS_IDS
 from ads6311.bringup.findings import Check, Verdict
 from ads6311_drivers.links.config import ByteStreamConfig, LinkConfig, UsbIssConfig, UvcConfig
+from ads6311_drivers.links.usb_iss import USB_ID
 
 RULES_FILE = "/etc/udev/rules.d/70-ads6311.rules"
 _GRANT = 'GROUP="dialout", MODE="0660"'
@@ -18,7 +18,7 @@ def udev_rules(config: LinkConfig) -> list[str]:
         ids = f'ATTR{{idVendor}}=="{config.vendor_id:04x}", ATTR{{idProduct}}=="{config.product_id:04x}"'
         return [f'SUBSYSTEM=="usb", {ids}, {_GRANT}']
     if isinstance(config, UsbIssConfig):  # ModemManager would send it AT commands
-        ids = f'ATTRS{{idVendor}}=="{USB_ISS_IDS[0]:04x}", ATTRS{{idProduct}}=="{USB_ISS_IDS[1]:04x}"'
+        ids = f'ATTRS{{idVendor}}=="{USB_ID[0]:04x}", ATTRS{{idProduct}}=="{USB_ID[1]:04x}"'
         return [f'SUBSYSTEM=="tty", {ids}, {_GRANT}, ENV{{ID_MM_DEVICE_IGNORE}}="1"']
     if isinstance(config, ByteStreamConfig):
         return []

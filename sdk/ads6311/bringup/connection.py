@@ -1,7 +1,7 @@
 """Opens a module for bring-up, unpowered, with its traffic logged if asked; or a transcript in its place."""
 
 import contextlib
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -10,13 +10,11 @@ from ads6311_drivers.clock import Clock, SystemClock
 from ads6311_drivers.device import Device, Openers
 from ads6311_drivers.errors import InputError
 from ads6311_drivers.files import FilePath
-from ads6311_drivers.links import DataLink
-from ads6311_drivers.links.config import DataConfig
-from ads6311_drivers.links.registry import AnyData
+from ads6311_drivers.links import Tap
 from ads6311_drivers.replay import Replay
 from ads6311_drivers.rig import Rig
 from ads6311_drivers.settings import Settings
-from ads6311_drivers.transcript import LoggedControl, LoggedData, Transcript
+from ads6311_drivers.transcript import LoggingTap, Transcript
 
 
 def resolve(source: Rig | FilePath) -> Rig | str:
@@ -39,13 +37,24 @@ def connect(source: Rig | FilePath, *, transcript: FilePath | None = None, data:
     target = resolve(source)
     with contextlib.ExitStack() as held:
 
-        def start_log(options: dict[str, Any]) -> Transcript | None:
+        def tap(clock: Clock, **options: Any) -> Tap | None:
+            if not transcript:
+                return None
             header = {"ads6311": ads6311.__version__, **options}
-            return held.enter_context(Transcript(transcript, header, with_data=data)) if transcript else None
+            return LoggingTap(held.enter_context(Transcript(transcript, header, with_data=data)), clock)
 
-        yield held.enter_context(
-            _open_rig(target, start_log) if isinstance(target, Rig) else _open_simulated(target, start_log)
-        )
+        if isinstance(target, Rig):
+            kept = {"serial", "limits", "settings", "listen_only", "chip_read_back"}
+            options = target.model_dump(include=kept, exclude_defaults=True)
+            device = target.open_device(tap=tap(SystemClock(), **options, uart=bool(target.uart)))
+        else:
+            from ads6311_sim.address import parse
+
+            asked = parse(target)
+            settings, module = asked.settings(), asked.build()
+            options = {"serial": module.serial, "limits": module.limits, "settings": {"mode": settings.mode}}
+            device = module.open_device(settings, tap=tap(module.clock, **options, uart=True))
+        yield held.enter_context(device)
 
 
 @contextlib.contextmanager
@@ -67,50 +76,3 @@ def replay(transcript: FilePath) -> Iterator[Device]:
     with device:
         yield device
     link.finish()
-
-
-class _LoggedDataConfig(DataConfig):
-    kind: str = "logged"
-    inner: AnyData
-    log: Callable[[DataLink], DataLink]
-
-    @property
-    def identity(self) -> str:
-        return self.inner.identity
-
-    @property
-    def paths(self) -> tuple[str, ...]:
-        return self.inner.paths
-
-    def open(self, clock: Clock) -> DataLink:
-        return self.log(self.inner.open(clock))
-
-
-def _open_rig(rig: Rig, start_log: Callable[[dict[str, Any]], Transcript | None]) -> Device:
-    kept = {"serial", "limits", "settings", "listen_only", "chip_read_back"}
-    if not (log := start_log(rig.model_dump(include=kept, exclude_defaults=True) | {"uart": bool(rig.uart)})):
-        return rig.open_device()
-    clock = SystemClock()
-    rig = rig.replace(data=_LoggedDataConfig(inner=rig.data, log=lambda link: LoggedData(link, log, clock)))
-    return rig.open_device(tap=lambda link: LoggedControl(link, log, clock), clock=clock)
-
-
-def _open_simulated(address: str, start_log: Callable[[dict[str, Any]], Transcript | None]) -> Device:
-    from ads6311_sim.address import parse
-
-    asked = parse(address)
-    mode = {"mode": asked.mode} if asked.mode else {}
-    settings, module = Settings.model_validate(mode), asked.build()
-    log = start_log({"serial": module.serial, "limits": module.limits, "settings": mode, "uart": True})
-    control = LoggedControl(module.control, log, module.clock) if log else module.control
-    data = LoggedData(module.data, log, module.clock) if log else module.data
-    return Device(
-        control,
-        data,
-        module.clock,
-        module.serial,
-        limits=module.limits,
-        settings=settings,
-        uart=module.uart,
-        reopen=Openers(lambda: control, lambda: data, lambda: module.uart),
-    )

@@ -7,9 +7,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from ads6311_drivers.links import usb_iss
+
 logger = logging.getLogger(__name__)
 
-USB_ISS_IDS = 0x04D8, 0xFFEE
 _VIDEO_CLASS, _STREAMING_SUBCLASS = 0x0E, 2
 
 # Linux nodes: pattern, role, kind of link, its key for the node, the class under /sys that names it, what it is.
@@ -48,7 +49,7 @@ def _serial_ports(root: Path) -> Iterator[Candidate]:
     stable = {os.path.realpath(link): str(link) for link in root.glob("dev/serial/by-id/*")}
     for port in sorted(list_ports.comports()):
         name = stable.get(port.device, port.device)
-        if (port.vid, port.pid) == USB_ISS_IDS:
+        if (port.vid, port.pid) == usb_iss.USB_ID:
             description = f"USB-ISS bridge {port.serial_number or ''}".strip()
             yield Candidate("control", name, description, {"kind": "usb-iss", "port": name}, _permitted(name))
         else:

@@ -184,9 +184,8 @@ def _find(text: str, memory: _ChipMemory) -> _Place:
 def _zone_field(zone: int, name: str, memory: _ChipMemory) -> _Place:
     if zone > (last := reg.V_ROLL_NUM.read(memory)):
         raise InputError(f"The chip's ROI has no zone {zone}. Choose one from 0 to {last}.")
-    places = (reg.H_ROLL_NUM if reg.SCAN_MODE.read(memory) else reg.H_VLD_SEG).read(memory) + 1
     field = _ZONE[name]
-    word = zone * (reg.ZONE_HEADER_WORDS + reg.SLOTS * places) + field.address
+    word = zone * reg.zone_words(memory) + field.address
     return _Place("chip", f"zone{zone}.{name}", reg.Field(reg.ROI_ADDRESS + 2 * word, field.shift, field.width))
 
 

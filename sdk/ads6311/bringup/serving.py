@@ -13,6 +13,7 @@ from ads6311.atomic import atomic_write, check_target
 from ads6311.sources.base import Progress
 from ads6311_drivers.errors import InputError
 from ads6311_drivers.files import MAX_TOML_BYTES, FilePath, open_text
+from ads6311_drivers.ownership import claim
 from ads6311_drivers.settings import Roi, Settings
 
 if TYPE_CHECKING:
@@ -46,16 +47,18 @@ def serve(scene: str, rig: FilePath, progress: Progress | None = None) -> Iterat
     from ads6311_sim.clock import RealTimeClock
 
     asked, rig = parse(scene), Path(rig).absolute()
-    settings = Settings.model_validate({"mode": asked.mode} if asked.mode else {})
+    settings = asked.settings()
     _check_rig_target(rig)
-    with SimulatedSensor(dataclasses.replace(asked, faults=())) as twin:
-        calibration, identity = twin.find_calibration(progress), twin.identity
-        for mode in ("echo", "histogram", "grey"):  # a kernel that compiled later would look like a stalled chip
-            twin.configure(Settings(mode=mode, roi=Roi(bands=1, segments=1)))
-            next(iter(twin))
-    calibration.save(calibration_path := rig.with_name(f"{rig.stem}.sim.cal"))
-    module = asked.build(clock=RealTimeClock())
-    with Bench(module) as bench:
+    with contextlib.ExitStack() as held:
+        held.enter_context(claim([str(rig.resolve())]))  # a second server would point the file away from this one
+        with SimulatedSensor(dataclasses.replace(asked, troubles=())) as twin:
+            calibration, identity = twin.find_calibration(progress), twin.identity
+            for mode in ("echo", "histogram", "grey"):  # a kernel that compiled later would look like a stalled chip
+                twin.configure(Settings(mode=mode, roi=Roi(bands=1, segments=1)))
+                next(iter(twin))
+        calibration.save(calibration_path := rig.with_name(f"{rig.stem}.sim.cal"))
+        module = asked.build(clock=RealTimeClock())
+        bench = held.enter_context(Bench(module))
         tables: dict[str, Mapping[str, object]] = {
             "": {
                 "serial": module.serial,

@@ -56,9 +56,9 @@ def write(
     with connect(source, transcript=transcript) as device:
         _print([reading := write_register(device, name, value)], as_json)
     if not reading.name.startswith("mcu."):
-        typer.echo(
-            "The chip forgets this now that its supplies are off. To keep it, use the rig's [settings].", err=True
-        )
+        typer.echo("The chip forgets this with its supplies. To keep it, use the rig's [settings].", err=True)
+    elif reading.name.endswith(("mcu.PVDD_TARGET", "VOP_TARGET", "EXPOSURE_LIMIT")):
+        typer.echo("Each power-up sets this from the rig's [limits]. To keep it, change those.", err=True)
 
 
 @command.command()

@@ -3,6 +3,7 @@
 import contextlib
 import logging
 import os
+import time
 from collections.abc import Callable
 from pathlib import Path
 
@@ -17,6 +18,7 @@ from ads6311_drivers.errors import CalibrationError, InputError
 logger = logging.getLogger(__name__)
 
 LOCK_WAIT_S = 600.0  # ten times a slow first fit. Whoever holds the lock for longer is stuck, so fit without it
+UNUSED_S = 14 * 86_400  # by then a file is taken to be an old version's. Installed versions may share the folder
 
 
 def find_folder() -> Path:
@@ -52,10 +54,21 @@ def cached_calibration(name: str, fit: Callable[[], Calibration], progress: Prog
             calibration.save(path)
         except InputError as error:
             logger.warning("The next run will have to calibrate again, unless ADS6311_CACHE is set. %s", error)
+        _prune(path.parent)
         return calibration
 
 
+def _prune(folder: Path) -> None:
+    for path in folder.glob(f"SIM-*-{'[0-9a-f]' * 16}.cal"):
+        with contextlib.suppress(OSError):
+            if path.stat().st_mtime < time.time() - UNUSED_S:
+                path.unlink()
+                path.with_suffix(".lock").unlink()
+
+
 def _read(path: Path) -> Calibration | None:
+    with contextlib.suppress(OSError):
+        os.utime(path)
     try:
         return Calibration.load(path)
     except CalibrationError as error:

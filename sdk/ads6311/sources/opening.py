@@ -33,7 +33,7 @@ def open(
     if simulated:
         from ads6311.sources.simulated import SimulatedSensor
 
-        return SimulatedSensor.at(name, settings)
+        return SimulatedSensor(name, settings=settings)
     if suffix == ".toml":
         from ads6311.sources.rig import RigSensor
 

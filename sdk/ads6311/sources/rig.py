@@ -23,7 +23,7 @@ class RigSensor(Sensor):
         self.rig = rig = rig if isinstance(rig, Rig) else Rig.load(rig)
         self.lens = _lens(rig)
         self.pose = rig.mount.pose if rig.mount else None
-        device = (rig if settings is None else rig.replace(settings=settings)).open_device()
+        device = (rig if settings is None else rig.replace(settings=rig.settings.carry_into(settings))).open_device()
         try:
             device.open_data()
         except BaseException:

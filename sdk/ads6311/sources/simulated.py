@@ -4,7 +4,6 @@ import dataclasses
 import hashlib
 import math
 from pathlib import Path
-from typing import Self
 
 import ads6311.calibration
 import ads6311_drivers
@@ -14,13 +13,13 @@ from ads6311.dsp.depth import DepthFrame
 from ads6311.sources.base import Progress
 from ads6311.sources.cache import cached_calibration
 from ads6311.sources.sensor import Sensor
-from ads6311_drivers.device import Device, Openers
+from ads6311_drivers.files import FilePath
 from ads6311_drivers.frames import Frame
 from ads6311_drivers.geometry import MAX_BINS
 from ads6311_drivers.kernels import source_digest
 from ads6311_drivers.settings import Settings
-from ads6311_sim import SimulatedFixture, Truth, VirtualModule
-from ads6311_sim.address import Address, Trouble, parse
+from ads6311_sim import SimulatedFixture, Truth, Unit
+from ads6311_sim.address import Address
 from ads6311_sim.scene import Subject
 from ads6311_sim.truth import truth_of
 
@@ -31,40 +30,22 @@ class SimulatedSensor(Sensor):
     """A private module on virtual time: it drops nothing, and repeats exactly."""
 
     def __init__(
-        self, scene: str | Subject | Address = "stop-sign", unit: int = 0, settings: Settings | None = None
+        self,
+        scene: FilePath | Subject | Address = "stop-sign",
+        unit: int | Unit | None = None,
+        settings: Settings | None = None,
     ) -> None:
-        """An `Address` brings its own unit."""
-        settings = settings or Settings()
-        faults: tuple[Trouble, ...] = ()
-        if isinstance(scene, Address):
-            # Faults are meant for the stream, so their time counts from when the sensor is ready.
-            faults = tuple(fault for fault in scene.faults if fault.name not in _POWER_UP_FAULTS)
-            early = tuple(fault for fault in scene.faults if fault not in faults)
-            unit, module = scene.unit, dataclasses.replace(scene, faults=early).build(xclk_mhz=settings.xclk_mhz)
-        else:
-            module = VirtualModule(scene, unit, xclk_mhz=settings.xclk_mhz)
-        self.unit, self.module, self.lens = unit, module, Lens(**module.lens)
-        reopen = Openers(lambda: module.control, lambda: module.data, lambda: module.uart)
-        device = Device(
-            module.control,
-            module.data,
-            module.clock,
-            module.serial,
-            limits=module.limits,
-            uart=module.uart,
-            reopen=reopen,
-        )
-        super().__init__(device, settings)
-        for fault in faults:
-            module.inject(*fault)
-
-    @classmethod
-    def at(cls, address: str, settings: Settings | None = None) -> Self:
-        """From `sim://SCENE?unit=N&mode=M&defect=NAME`. Its mode takes the place of the one in `settings`."""
-        asked = parse(address)
-        if asked.mode is not None:
-            settings = (settings or Settings()).replace(mode=asked.mode)
-        return cls(asked, settings=settings)
+        """`scene` may be an address, `sim://SCENE?unit=N&mode=M&defect=NAME`, whose mode wins over `settings`."""
+        asked = Address.of(scene, unit)
+        settings = asked.settings(settings)
+        # The rest are meant for the stream, so their time counts from when the sensor is ready.
+        early = tuple(trouble for trouble in asked.troubles if trouble.name in _POWER_UP_FAULTS)
+        module = dataclasses.replace(asked, troubles=early).build(xclk_mhz=settings.xclk_mhz)
+        self.unit, self.module, self.lens = asked.unit, module, Lens(**module.lens)
+        super().__init__(module.open_device(settings), settings)
+        for trouble in asked.troubles:
+            if trouble not in early:
+                module.inject(*trouble)
 
     def truth(self, frame: Frame | DepthFrame | None = None) -> Truth:
         """What each pixel really sees, or saw when that frame was taken."""
@@ -80,6 +61,8 @@ class SimulatedSensor(Sensor):
             pulse_width_ns=settings.sampling.pulse_width_ns or settings.pulse_width_ns,
             laser_period_ns=max(Settings().laser_period_ns, math.ceil(MAX_BINS * settings.bin_ns)),
         )
+        if isinstance(self.unit, Unit):  # it shares its serial with the drawn unit that it was made from
+            return self._calibrate_twin(bench, progress)
         packages = (ads6311_drivers, ads6311_sim, ads6311.calibration)
         code = [source_digest(Path(package.__path__[0])) for package in packages]
         key = hashlib.sha256(repr((ads6311.__version__, code, bench)).encode()).hexdigest()[:16]

@@ -53,6 +53,7 @@ def assert_seen(
     the object, which needs no `truth`. Either way, at least `min_pixels` must see it.
     """
     __tracebackhide__ = True
+    _check_kinds(depth, what)
     if not (0 <= min_share <= 1 and min_pixels >= 1):
         raise InputError(f"min_share is {min_share} and min_pixels {min_pixels}. Give 0 to 1, and 1 or more.")
     if isinstance(what, Region):
@@ -87,6 +88,7 @@ def assert_no_ghost(
     `truth` it must be a region that is really empty, as every point in it then counts as a ghost.
     """
     __tracebackhide__ = True
+    _check_kinds(depth, "" if where is None else where)
     if not max_pixels >= 0:
         raise InputError(f"max_pixels is {max_pixels}. Give 0 or more.")
     if isinstance(where, Region):
@@ -106,6 +108,14 @@ def assert_no_ghost(
             f"range of {np.median(depth.range_m[ghosts]):.2f} m. At most {max_pixels} may."
         )
         raise DepthAssertionError(message, depth, judged, ghosts)
+
+
+def _check_kinds(depth: object, subject: object) -> None:
+    __tracebackhide__ = True
+    if not isinstance(depth, DepthFrame):
+        raise InputError(f"A {type(depth).__name__} cannot be judged. Give one depth frame, as next(sensor.depth()).")
+    if not isinstance(subject, str | Region):
+        raise InputError("The second argument is an object's name or a Region. Give the truth after it, or as truth=.")
 
 
 def _truth(depth: DepthFrame, truth: TruthOf | None, subject: str | Region | None) -> Truth:

@@ -6,7 +6,6 @@ Every pytest run on the machine loads it, so it imports the SDK only when a test
 from __future__ import annotations
 
 import contextlib
-import functools
 import hashlib
 import re
 from collections.abc import Callable, Iterator
@@ -24,7 +23,7 @@ if TYPE_CHECKING:
 
 MARKERS = (
     "ads6311_scene(scene, unit=None): what the sensor looks at: a built-in name, a file, an address or a Scene",
-    "ads6311_settings(**changes): changes to the sensor's settings",
+    "ads6311_settings(**changes): changes to the sensor's settings, such as exposure=200",
     "ads6311_hardware: skip unless --ads6311-rig is given",
     "ads6311_simulator: skip if --ads6311-rig is given",
 )
@@ -102,16 +101,17 @@ def _ads6311_stage(request: pytest.FixtureRequest) -> Stage:
 
     config, test = request.config, request.node
     option, marker = config.getoption("ads6311_scene"), test.get_closest_marker("ads6311_scene")
-    given = Stage.read(config.invocation_params.dir, option) if option else Stage()
-    stage = Stage.read(test.path.parent, *marker.args, **marker.kwargs) if marker else given
-    if _path(config, "ads6311_rig"):
-        if stage.address.defects or stage.address.faults:
-            pytest.skip(NEEDS_SIMULATOR)
-        if option and stage.scene != given.scene:
-            given.check_scene()  # a misspelt option must not skip every test
-            pytest.skip(f"needs another scene than the {option} that is on the bench")
-    for marker in reversed(list(test.iter_markers("ads6311_settings"))):
-        stage = stage.with_settings(*marker.args, **marker.kwargs)
+    with _explained():
+        given = Stage.read(config.invocation_params.dir, option) if option else Stage()
+        stage = _apply(marker, Stage.read, test.path.parent) if marker else given
+        if _path(config, "ads6311_rig"):
+            if stage.address.troubles:
+                pytest.skip(NEEDS_SIMULATOR)
+            if option and stage.address.scene != given.address.scene:
+                given.check_scene()  # a misspelt option must not skip every test
+                pytest.skip(f"needs another scene than the {option} that is on the bench")
+        for marker in reversed(list(test.iter_markers("ads6311_settings"))):
+            stage = _apply(marker, stage.with_settings)
     return stage
 
 
@@ -127,18 +127,13 @@ def sensor(
 
             # There is one module, so pytest-xdist's workers take turns. Their temporary folders share a parent.
             held.enter_context(FileLock(tmp_path_factory.getbasetemp().parent / "ads6311-rig.lock"))
-        try:
-            if rig:
-                opened = _ads6311_stage.open_rig(rig)
-            else:
-                opened = _ads6311_stage.simulate_twin(twin) if twin else _ads6311_stage.simulate()
-        except ads6311.Error as error:  # it names the cause, which a traceback would bury
-            raise pytest.fail.Exception(str(error), pytrace=False) from None
+        with _explained():
+            opened = _ads6311_stage.open_rig(rig) if rig else _ads6311_stage.simulate(twin)
         yield held.enter_context(opened)
 
 
 @pytest.fixture
-def truth(_ads6311_stage: Stage, sensor: Sensor) -> Callable[[ads6311.DepthFrame], Truth]:
+def truth(_ads6311_stage: Stage, sensor: Sensor) -> Callable[..., Truth]:
     """`truth(depth)` is what the ADS6311's pixels really saw. On a bench, the scene must describe what stands there."""
     return _ads6311_stage.truth_for(sensor)
 
@@ -146,11 +141,27 @@ def truth(_ads6311_stage: Stage, sensor: Sensor) -> Callable[[ads6311.DepthFrame
 @pytest.fixture
 def inject_fault(request: pytest.FixtureRequest) -> Callable[..., None]:
     """`inject_fault(name, after_s=0)` gives the simulated ADS6311 an optical defect, or a link or MCU fault."""
-    from ads6311.testing.stage import inject
-
     if _path(request.config, "ads6311_rig"):
         pytest.skip(NEEDS_SIMULATOR)
-    return functools.partial(inject, request.getfixturevalue("sensor").module)
+    sensor: ads6311.SimulatedSensor = request.getfixturevalue("sensor")
+    return sensor.module.inject
+
+
+def _apply(marker: pytest.Mark, call: Callable[..., Stage], *first: object) -> Stage:
+    try:
+        return call(*first, *marker.args, **marker.kwargs)
+    except TypeError as error:
+        usage = next(each for each in MARKERS if each.startswith(marker.name))
+        raise ads6311.InputError(f"The marker has the wrong arguments. Write it as {usage}.") from error
+
+
+@contextlib.contextmanager
+def _explained() -> Iterator[None]:
+    """Our errors name their cause, which a traceback would bury."""
+    try:
+        yield
+    except ads6311.Error as error:
+        raise pytest.fail.Exception(str(error), pytrace=False) from None
 
 
 def _path(config: pytest.Config, option: str) -> Path | None:

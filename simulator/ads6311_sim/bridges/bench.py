@@ -24,7 +24,7 @@ class Bench:
     def __enter__(self) -> Self:
         module, spi = self.module, self.module.mcu.board.bus is HostBus.SPI
         with ExitStack() as stack:
-            folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="ads6311-")))
+            folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="ads6311-simulated-")))
             port = stack.enter_context(UsbIssPort(module, folder / "control", spi=spi)).path
             chip_port = str(stack.enter_context(UsbIssPort(module, folder / "chip", spi=False)).path) if spi else None
             self.control = UsbIssConfig(port=str(port), mcu_bus="spi" if spi else "i2c", chip_port=chip_port)

@@ -89,7 +89,7 @@ def test_a_link_tells_whether_it_feeds_the_heartbeat(control):
     for _ in range(2):
         module.clock.sleep(2)
         link.read_mcu(Register.ERRORS)
-    assert module.laser_gate_open == link.feeds_heartbeat == control.config.feeds_heartbeat
+    assert module.laser_gate_open == link.feeds_heartbeat == (control.config.kind != "uart")
 
 
 @over(BUSES)

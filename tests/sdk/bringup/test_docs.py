@@ -29,7 +29,7 @@ def test_a_hosts_example_rigs_load_once_the_limits_are_filled_in(host, tmp_path)
             assert rig.settings.mode == "histogram"
             continue
         assert rig.limits
-        assert rig.control.reaches_chip
+        assert len(rig.control.paths) == (1 if rig.control.kind == "vendor-ioctl" else 2)  # the chip has its own bus
         path.write_text(example)
         with pytest.raises(InputError):
             Rig.load(path)

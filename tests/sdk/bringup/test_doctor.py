@@ -22,7 +22,7 @@ def failures(report):
 
 @pytest.fixture(autouse=True)
 def short_stream(monkeypatch):
-    monkeypatch.setattr("ads6311.bringup.doctor.STREAM_FRAMES", 2)
+    monkeypatch.setattr("ads6311.bringup.checks.STREAM_FRAMES", 2)
 
 
 @pytest.fixture

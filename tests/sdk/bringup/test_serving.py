@@ -17,6 +17,9 @@ from ads6311_drivers.rig import Rig
 def test_a_served_module_passes_the_doctor_and_gives_depth(tmp_path, calibration):
     with serve("stop-sign", tmp_path / "rig.toml") as served:
         rig = Rig.load(served.rig)
+        with pytest.raises(ads6311.DeviceError, match="in use"), serve("child", served.rig):
+            pass
+        assert Rig.load(served.rig) == rig
         settings = rig.settings.replace(roi=ads6311.Roi(first_band=15, bands=2))
         report = diagnose(rig.replace(settings=settings))
         assert not served.module.laser_gate_open

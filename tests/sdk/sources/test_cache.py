@@ -1,3 +1,4 @@
+import os
 import subprocess
 import sys
 
@@ -60,3 +61,15 @@ def test_the_default_is_the_users_cache_folder(tmp_path, monkeypatch):
     monkeypatch.delenv("ADS6311_CACHE")
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
     assert find_folder() == tmp_path / "ads6311"
+
+
+def test_a_new_entry_clears_out_those_that_have_long_gone_unused(folder, calibration):
+    old, used, new = (f"SIM-0000-{digit * 16}" for digit in "abc")
+    folder.mkdir()
+    calibration.save(folder / f"{used}.cal")
+    for name in (f"{old}.cal", f"{old}.lock", f"{used}.cal", "mine.cal"):
+        (folder / name).touch()
+        os.utime(folder / name, (0, 0))
+    cached_calibration(used, pytest.fail)
+    cached_calibration(new, lambda: calibration)
+    assert {path.stem for path in folder.iterdir()} == {used, new, "mine"}

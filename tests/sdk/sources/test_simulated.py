@@ -3,6 +3,7 @@ import pytest
 
 import ads6311
 from ads6311_drivers.registers import START
+from ads6311_sim import Unit, defects
 
 SMALL = ads6311.Settings(roi=ads6311.Roi(first_band=10, bands=2))
 
@@ -111,3 +112,18 @@ def test_another_unit_clock_or_pulse_width_is_calibrated_anew(calibration, addre
 
     with ads6311.open(address, settings=SMALL.replace(**changes)) as sensor, pytest.raises(InterruptedError):
         sensor.find_calibration(progress)
+
+
+def test_new_settings_keep_the_boards_facts_unless_they_state_their_own():
+    with ads6311.SimulatedSensor("child?unit=2", settings={"xclk_mhz": 25, "info_packet": "line"}) as sensor:
+        sensor.configure(SMALL.replace(info_packet="short"))
+        frame = next(iter(sensor))
+    assert (frame.serial, frame.settings.xclk_mhz, frame.settings.info_packet) == ("SIM-0002", 25, "short")
+
+
+def test_a_unit_of_ones_own_neither_takes_nor_spoils_the_drawn_units_calibration(calibration, mocker):
+    own = mocker.patch.object(ads6311.SimulatedSensor, "_calibrate_twin").return_value
+    with ads6311.SimulatedSensor(unit=defects.smudge(Unit.draw(0))) as sensor:
+        assert sensor.find_calibration() is own
+    with ads6311.SimulatedSensor() as sensor:
+        assert sensor.find_calibration() == calibration

@@ -101,6 +101,8 @@ def test_the_picture_marks_the_pixels_that_failed(shot, tmp_path, empty):
         (lambda depth, truth: assert_no_ghost(depth, AIR, max_pixels=np.nan), "0 or more"),
         (lambda depth, truth: assert_seen(dataclasses.replace(depth, rays=None), CHILD), "lens"),
         (lambda depth, truth: Region(y_m=(1, -1)), "y_m.*lower first"),
+        (lambda depth, truth: assert_no_ghost(depth, truth), "Give the truth after it"),
+        (lambda depth, truth: assert_seen(depth.frame, "child", truth), "EchoFrame cannot be judged"),
         (lambda depth, truth: Region(x_m=4), "x_m.*two numbers"),
     ],
 )

@@ -57,8 +57,8 @@ def test_python_scene(sensor):
 def test_file_beside_the_test(sensor):
     assert sensor.truth().names == ("crate",)
 
-def test_default_scene(sensor):
-    assert "worker" in sensor.truth().names
+def test_default_scene(truth):
+    assert "worker" in truth().names
 
 @pytest.mark.ads6311_scene("child")
 @pytest.mark.parametrize("name", ["a/b", "a:b"])
@@ -76,6 +76,10 @@ def test_unknown_fault(inject_fault):
 
 @pytest.mark.ads6311_scene("chlid")
 def test_misspelt(sensor):
+    pass
+
+@pytest.mark.ads6311_settings(ads6311.Settings())
+def test_miswritten(sensor):
     pass
 """
 ON_THE_BENCH = """
@@ -134,7 +138,8 @@ def test_a_suite_on_the_simulator(pytester, run, calibration):
     pytester.makepyfile(**{"suite/test_product": HEAD + ON_THE_SIMULATOR})
     (pytester.path / "suite/own.toml").write_text(CRATE)
     result = run("--ads6311-scene", "cones-and-vest", "--junitxml", "report.xml")
-    result.assert_outcomes(passed=9, skipped=1, failed=2, errors=1)
+    result.assert_outcomes(passed=9, skipped=1, failed=2, errors=2)
+    result.stdout.fnmatch_lines(["The marker has the wrong arguments*exposure=200*"])
     result.stdout.fnmatch_lines(["*test_hardware SKIPPED*", "There is no*'chlid'*child*", "E *Found a ghost*"])
     pictures = list(pytester.path.glob("ads6311-failures/*test_ghost*.png"))
     assert len(pictures) == 2
