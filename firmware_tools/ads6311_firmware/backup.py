@@ -7,7 +7,7 @@ from typing import Self
 
 from ads6311_drivers.bootloader import FLASH_BYTES
 from ads6311_drivers.errors import InputError
-from ads6311_firmware.files import File, read_file
+from ads6311_drivers.files import FilePath, open_bytes
 
 FORMAT = "ads6311 data flash 1"
 _DIGEST_BYTES = 32
@@ -34,8 +34,9 @@ class Backup:
         return body + hashlib.sha256(body).digest()
 
     @classmethod
-    def load(cls, path: File) -> Self:
-        whole = read_file(path, "backup")
+    def load(cls, path: FilePath) -> Self:
+        with open_bytes(path, 2 * FLASH_BYTES, "backup") as file:
+            whole = file.read()
         body = whole[:-_DIGEST_BYTES]
         line, _, data = body.partition(b"\n")
         try:

@@ -12,14 +12,15 @@ import bincopy
 from ads6311_drivers import bootloader as boot
 from ads6311_drivers.bootloader import LOAD_ADDRESS, MAX_IMAGE_BYTES, Stamp
 from ads6311_drivers.errors import InputError
+from ads6311_drivers.files import FilePath, open_bytes
 from ads6311_drivers.mcu_registers import version
-from ads6311_firmware.files import File, read_file
+from ads6311_firmware.startup import RAM, needs_table, stated_length
 
 ALWAYS_POWERED = "4.1.0"  # Mova, whose I2C needs the supplies, so that its maker's images set both power options
+MAX_FILE_BYTES = 8_000_000  # the largest image as Intel HEX with one byte a line has 3.7 MB
 _HEX_SUFFIXES = (".hex", ".ihex", ".ihx")
 _HEX_END = ":00000001FF"
 _VECTORS = struct.Struct("<48I")  # of a Cortex-M0+: the stack pointer, and then the handlers
-_RAM = range(0x2000_0000, 0x2010_0000)
 _HARMLESS = "--enable-tx-short-error"
 _DANGERS = {
     "disable-heartbeat": "leaves the laser on when the host stops",
@@ -40,19 +41,23 @@ class Image:
 
     data: bytes = field(repr=False)
     name: str = "The image"
+    known_whole: bool = False
+    """By a HEX file's end record, or by the maker's CRC. Otherwise its start-up code has to show that."""
 
     def __post_init__(self) -> None:
         if flaw := self._flaw():
             raise InputError(f"{self.name} {flaw}. {_GET_ANOTHER}")
 
     @classmethod
-    def load(cls, path: File, crc: int | None = None) -> Self:
+    def load(cls, path: FilePath, crc: int | None = None) -> Self:
         """From Intel HEX (.hex), or else a raw binary. With `crc`, the image must have that CRC-32."""
-        data = read_file(path, "firmware image")
-        image = cls(_from_hex(data, path) if Path(path).suffix.lower() in _HEX_SUFFIXES else data, str(path))
-        if crc not in (None, image.crc):
-            raise InputError(f"{path} has the CRC {image.crc:#010x}, not {crc:#010x}. {_GET_ANOTHER}")
-        return image
+        with open_bytes(path, MAX_FILE_BYTES, "firmware image") as file:
+            data = file.read()
+        if is_hex := Path(path).suffix.lower() in _HEX_SUFFIXES:
+            data = _from_hex(data, path)
+        if crc not in (None, found := zlib.crc32(data)):
+            raise InputError(f"{path} has the CRC {found:#010x}, not {crc:#010x}. {_GET_ANOTHER}")
+        return cls(data, str(path), known_whole=is_hex or crc is not None)
 
     @property
     def board(self) -> str:
@@ -87,14 +92,20 @@ class Image:
 
     @property
     def risks(self) -> dict[str, str]:
-        """By name, each boot option that weakens laser safety or is not known to be harmless."""
+        """By name, each boot option that is not known to be harmless, and a length that nothing confirms."""
         usual = ("--disable-power-ctrl", "--boot-powerup") * (self.hardware_version == ALWAYS_POWERED)
         names = {each.lstrip("-").partition("=")[0]: each for each in self.boot_options if each not in usual}
-        return {
+        risks = {
             name: f"Its boot option {option} {_DANGERS.get(name, 'is unknown, and may weaken laser safety')}."
             for name, option in names.items()
             if option != _HARMLESS
         }
+        if not self.known_whole and stated_length(self.data) is None:
+            risks["unknown-length"] = (
+                "Nothing in it shows that it is whole, and one that is cut short can leave a module that answers on "
+                "no bus. Use the maker's HEX file, or give the maker's CRC-32 as --crc."
+            )
+        return risks
 
     def facts(self) -> dict[str, object]:
         names = "board", "hardware_version", "firmware_version", "build_time", "boot_options", "length", "crc", "risks"
@@ -113,13 +124,18 @@ class Image:
         if not re.search(rb"[\0\xff]", data[Stamp.SUPPORTED_OPTIONS :]):
             return f"is cut short, or is no application: its {len(data)} bytes end before its version stamps do"
         stack, reset, *handlers = _VECTORS.unpack_from(data)
-        if stack not in _RAM or not reset & 1:
+        if stack not in RAM or not reset & 1:
             return f"does not start with a vector table (stack pointer {stack:#x}, reset vector {reset:#x})"
         area = range(LOAD_ADDRESS, LOAD_ADDRESS + MAX_IMAGE_BYTES)
         if reset not in area or not boot.vector_passes(data):
             return f"has the reset vector {reset:#x}, which is not that of an application linked at {LOAD_ADDRESS:#x}"
         if (last := max(each for each in (reset, *handlers) if each & 1 and each in area)) >= end:
             return f"is cut short, or linked elsewhere: it ends at {end:#x}, but has a vector to {last:#x}"
+        if not self.known_whole:
+            if (length := stated_length(data)) and len(data) < length:
+                return f"is cut short: it has {len(data)} of the {length} bytes that its start-up code needs"
+            if not length and needs_table(data, reset):
+                return "is cut short: it ends before the table that its start-up code reads"
         for place in (Stamp.HARDWARE_VERSION, Stamp.FIRMWARE_VERSION):
             if boot.version_word(boot.stamp(data, place)) is None:
                 return f"has no {place.name.lower().replace('_', ' ')}, such as v1.6.0, at offset {place:#x}"
@@ -129,7 +145,7 @@ class Image:
         return None
 
 
-def _from_hex(data: bytes, path: File) -> bytes:
+def _from_hex(data: bytes, path: FilePath) -> bytes:
     """Gaps are filled as erased flash would be."""
     memory = bincopy.BinFile()
     try:

@@ -12,12 +12,12 @@ from ads6311.bringup.connection import resolve
 from ads6311_drivers import mcu_registers
 from ads6311_drivers.clock import SystemClock
 from ads6311_drivers.errors import DeviceError, InputError
+from ads6311_drivers.files import FilePath
 from ads6311_drivers.links.config import ControlConfig, SerialUartConfig, ShellConfig
 from ads6311_drivers.links.registry import open_control
 from ads6311_drivers.ownership import Claims
 from ads6311_drivers.rig import Rig
 from ads6311_firmware import Backup, Image, Module, Plan, Status
-from ads6311_firmware.files import File
 from ads6311_firmware.session import Progress
 
 if TYPE_CHECKING:
@@ -27,7 +27,7 @@ __all__ = ["Backup", "Image", "Module", "Plan", "Status", "connect", "restore_ba
 
 
 @contextlib.contextmanager
-def connect(source: "Rig | File | VirtualModule", *, uart: bool = False) -> Iterator[Module]:
+def connect(source: "Rig | FilePath | VirtualModule", *, uart: bool = False) -> Iterator[Module]:
     """Claim the module and open its control link, or with `uart` its UART. Nothing is sent to it yet."""
     target = resolve(source) if isinstance(source, Rig | str) or hasattr(source, "__fspath__") else source
     if not isinstance(target, Rig):
@@ -41,7 +41,7 @@ def connect(source: "Rig | File | VirtualModule", *, uart: bool = False) -> Iter
         yield Module(link, clock, target.serial, target.hardware_version)
 
 
-def save_backup(module: Module, path: File, progress: Progress | None = None) -> Backup:
+def save_backup(module: Module, path: FilePath, progress: Progress | None = None) -> Backup:
     """Copy the data flash to a file. One with other contents is never replaced, as it may be the last good copy."""
     check_target(path)
     earlier, taken = None, InputError(f"{path} holds something else, which would be lost. Give a new name.")
@@ -58,7 +58,9 @@ def save_backup(module: Module, path: File, progress: Progress | None = None) ->
     return backup
 
 
-def restore_backup(module: Module, path: File, keep_in: File | None = None, progress: Progress | None = None) -> Path:
+def restore_backup(
+    module: Module, path: FilePath, keep_in: FilePath | None = None, progress: Progress | None = None
+) -> Path:
     """Write a backup to the data flash. Gives the new file, beside it or in `keep_in`, with what was there before."""
     backup, path = Backup.load(path), Path(path)
     name = f"{path.stem:.100}.before-{datetime.now(UTC):%Y%m%dT%H%M%SZ}-{secrets.token_hex(4)}{path.suffix:.20}"
@@ -72,7 +74,7 @@ def restore_backup(module: Module, path: File, keep_in: File | None = None, prog
     return kept
 
 
-def _save(backup: Backup, path: File) -> None:
+def _save(backup: Backup, path: FilePath) -> None:
     with atomic_write(path) as file:
         file.write(backup.to_bytes())
 

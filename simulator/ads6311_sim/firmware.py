@@ -11,20 +11,25 @@ from ads6311_drivers.mcu_registers import BOARDS, BootOptions, Image, version
 
 ERASED = 0xFFFFFFFF
 _LEAST_BYTES = 0x1700
-_STACK_TOP, _RESET_OFFSET = 0x20001000, 0x101
+_RAM, _STACK_TOP, _RESET_OFFSET = 0x20000300, 0x20001000, 0x100
+_RESET_HANDLER = bytes.fromhex("0148 8047 0148 0047")
 
 
 def build_image(
     firmware_version: str = "1.6.0", hardware_version: str = "4.0.4", *, options: str = "", length: int = _LEAST_BYTES
 ) -> bytes:
-    """An image with the stamps of a real one and noise for code. Only a simulated module may be given it."""
+    """An image with a real one's stamps and start-up table, and noise for code. It is for simulated modules only."""
     if not _LEAST_BYTES <= length <= 2 * boot.MAX_IMAGE_BYTES:
         raise InputError(f"An image cannot have {length} bytes. Use {_LEAST_BYTES} to {boot.MAX_IMAGE_BYTES}.")
     board = BOARDS.get(boot.version_word(hardware_version) or 0, "unknown")
     image = bytearray(random.Random(firmware_version).randbytes(length))
-    # As in real images, the handlers lie all through the code.
-    handlers = [_RESET_OFFSET, length // 2 | 1, length - 3 | 1]
-    image[:16] = struct.pack("<4I", _STACK_TOP, *(boot.LOAD_ADDRESS + offset for offset in handlers))
+    reset, handler = (boot.LOAD_ADDRESS + offset | 1 for offset in (_RESET_OFFSET, length // 2))
+    struct.pack_into("<3I", image, 0, _STACK_TOP, reset, handler)
+    image[_RESET_OFFSET : _RESET_OFFSET + len(_RESET_HANDLER)] = _RESET_HANDLER
+    # The linker's table: unpack 256 bytes of variables from the last of the image, and clear the RAM after them.
+    table, end = (length - 96) // 4 * 4, boot.LOAD_ADDRESS + length
+    unpack, clear = (boot.LOAD_ADDRESS + table + 32, _RAM, 256, reset + 15), (end, _RAM + 256, 1024, reset + 31)
+    struct.pack_into("<8I", image, table, *unpack, *clear)
     for place, text in {
         Stamp.BOARD: f"{board}-SIMULATED",
         Stamp.HARDWARE_VERSION: f"v{hardware_version}",

@@ -48,7 +48,9 @@ def test_a_file_gives_its_stamps_length_and_crc(tmp_path, name, content):
 BAD = {
     "empty.bin": (b"", "cut short"),
     "no-stamps.bin": (GOOD[:0x1204], "cut short"),
-    "no-tail.bin": (GOOD[:24_000], "cut short"),
+    "no-handler.bin": (GOOD[:12_000], "has a vector to"),
+    "no-table.bin": (GOOD[:24_000], "ends before the table"),
+    "no-last-byte.bin": (GOOD[:-1], "24999 of the 25000 bytes"),
     "long.bin": (GOOD.ljust(241_664), "room for 241663"),
     "linked-at-0.bin": (patched(4, struct.pack("<I", 0x101)), "linked at 0x5000"),
     "fails-the-bootloader.bin": (patched(4, struct.pack("<I", 0x6001)), "linked at 0x5000"),
@@ -71,10 +73,14 @@ def test_a_wrong_or_truncated_file_is_refused_with_its_flaw(tmp_path, name):
         Image.load(tmp_path / name)
 
 
-def test_the_makers_crc_catches_what_no_vector_shows(tmp_path):
-    (tmp_path / "a.bin").write_bytes(GOOD[:-1])
+def test_another_linkers_binary_is_a_risk_unless_hex_or_the_makers_crc_shows_it_whole(tmp_path):
+    foreign = patched(0x100, bytes(8))[:24_000]
+    (binary := tmp_path / "a.bin").write_bytes(foreign)
+    (tmp_path / "a.hex").write_text(as_hex(foreign))
+    assert list(Image.load(binary).risks) == ["unknown-length"]
+    assert Image.load(binary, crc=zlib.crc32(foreign)).risks == Image.load(tmp_path / "a.hex").risks == {}
     with pytest.raises(InputError, match="has the CRC"):
-        Image.load(tmp_path / "a.bin", crc=zlib.crc32(GOOD))
+        Image.load(binary, crc=zlib.crc32(GOOD))
 
 
 @pytest.mark.parametrize(
