@@ -27,7 +27,7 @@ import ads6311
 from ads6311 import Calibration
 from ads6311.store import Measurement, Store, find_calibration, schema
 from ads6311.store.address import locate
-from ads6311.store.store import to_row
+from ads6311.store.rows import to_row
 
 PROJECT = Path(__file__).resolve().parents[1]
 WRITERS = 8

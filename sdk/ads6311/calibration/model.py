@@ -30,12 +30,13 @@ BIN_WIDTH_TOLERANCE = 1e-3  # lets a width be typed to four digits; the two clos
 PULSE_WIDTH_TOLERANCE_NS = 0.02  # under half the chip's finest step
 
 Serial = Annotated[str, Field(min_length=1, max_length=128, pattern=r"^[^\s\p{C}](?:\P{C}*[^\s\p{C}])?$")]
+_SERIAL = TypeAdapter[str](Serial)
 
 
 def check_serial(serial: str) -> None:
     """Raise CalibrationError unless a calibration can carry this serial."""
     try:
-        TypeAdapter(Serial).validate_python(serial)
+        _SERIAL.validate_python(serial, strict=True)
     except ValidationError as error:
         raise CalibrationError(
             f"{serial!r:.60} cannot be a serial. Give 1 to 128 printable characters, with no space at either end."
@@ -51,7 +52,7 @@ class HoldsFor(Record):
     pulse_width_ns: PositiveFloat | None = None
     """None where the captures did not state it."""
 
-    def mismatch(self, sampling: Sampling) -> str | None:
+    def mismatch(self, sampling: "Sampling | HoldsFor") -> str | None:
         """How counts sampled this way differ from what this holds for, in words; None if they do not."""
         if not math.isclose(sampling.bin_width_s, self.bin_width_s, rel_tol=BIN_WIDTH_TOLERANCE):
             return f"bins of {sampling.bin_width_s * 1e9:.4f} ns, not {self.bin_width_s * 1e9:.4f} ns"

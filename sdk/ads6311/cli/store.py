@@ -58,10 +58,19 @@ def list_(
         report(True, {"store": store.name, "revisions": [each.model_dump(mode="json") for each in revisions]}, "")
         return
     rows = [
-        (r.serial, str(r.revision), r.verdict, r.state, f"{r.time:%Y-%m-%d %H:%M:%S}", r.station, r.operator)
+        (
+            r.serial,
+            str(r.revision),
+            r.verdict,
+            r.state,
+            _timing(r),
+            f"{r.time:%Y-%m-%d %H:%M:%S}",
+            r.station,
+            r.operator,
+        )
         for r in revisions
     ]
-    heading = ("serial", "revision", "verdict", "state", "time (UTC)", "station", "operator")
+    heading = ("serial", "revision", "verdict", "state", "bin, pulse (ns)", "time (UTC)", "station", "operator")
     typer.echo(_align([heading, *rows]) if rows else f"There are no such records in {store.name}.")
 
 
@@ -96,9 +105,8 @@ def revoke(
     """Bar a revision for good. No older one takes its place."""
     store = _open(url)
     revoked = store.revoke(serial, number, reason=reason, operator=operator)
-    newest = store.revision(serial)
-    served = newest.revision if newest.state == "served" else None
-    outcome = f"Revision {served} is still served." if served else "Nothing is served for it until a revision is added."
+    served = [each.revision for each in store.history(serial) if each.state == "served"]
+    outcome = " ".join(f"Revision {each} is still served." for each in served) or "Nothing is served for it now."
     text = f"Revoked revision {revoked.revision} of unit {serial}. {outcome}"
     report(as_json, revoked.model_dump(mode="json") | {"served": served}, text)
 
@@ -141,6 +149,8 @@ def export(
 
     store = _open(url)
     check_target(output, store.path)
+    if serial is not None:
+        store.revision(serial)  # a mistyped serial must not replace an earlier export with an empty one
     count = export_csv(_select(store, serial, skip_damaged), output)
     text = f"Wrote {output}. Records from {store.name}: {count}."
     report(as_json, {"output": str(output), "records": count}, text)
@@ -154,6 +164,11 @@ def _open(url: str | None) -> "Store":
 
 def _select(store: "Store", serial: str | None, skip_damaged: bool) -> "Iterable[Revision]":
     return store.revisions(skip_damaged=skip_damaged) if serial is None else store.history(serial)
+
+
+def _timing(revision: "Revision") -> str:
+    widths_ns = (held.bin_width_s * 1e9, held.pulse_width_ns) if (held := revision.holds_for) else ()
+    return ", ".join(f"{width:.3f}" for width in widths_ns if width)
 
 
 def _cell(value: object) -> str:

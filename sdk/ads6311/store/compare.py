@@ -31,8 +31,9 @@ def diff(store: Store, old: Revision, new: Revision) -> list[Change]:
 
 
 def _fields(store: Store, revision: Revision, with_calibration: bool) -> dict[str, Any]:
-    fields = revision.model_dump(mode="json", exclude={"revision", "state"})
-    fields["measurements"] = {each.pop("name"): each for each in fields["measurements"]}
+    fields = revision.model_dump(mode="json", exclude={"revision", "state", "holds_for"})
+    # A measurement's limits are in the recipe.
+    fields["measurements"] = {each.name: each.value for each in revision.measurements}
     if with_calibration:
         calibration = store.read(revision)
         parts = calibration.model_dump(exclude={"serial"})

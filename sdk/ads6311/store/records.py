@@ -3,13 +3,14 @@
 import enum
 import math
 import numbers
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator
 from typing import Annotated, Literal
 
 from pydantic import AwareDatetime, Field, JsonValue, PositiveInt, field_validator
 
-from ads6311.calibration.model import Serial
+from ads6311.calibration.model import HoldsFor, Serial
 from ads6311.calibration.record import Record
+from ads6311_drivers.frames import Sampling
 
 Name = Annotated[str, Field(max_length=256, pattern=r"^\P{Cc}*$")]
 Remark = Annotated[str, Field(max_length=10_000, pattern=r"^[\P{Cc}\n]*$")]
@@ -47,11 +48,11 @@ class Revocation(Record):
 
 
 class State(enum.StrEnum):
-    """What has become of a revision. Only the newest of a serial can be served."""
+    """What has become of a revision. Only a serial's newest for each clock and pulse width can be served."""
 
     SERVED = "served"
     SUPERSEDED = "superseded"
-    """It passed, and there is a later revision. It is given only to those who ask for it by number."""
+    """It passed, and a later revision has taken its place. It is given only to those who ask for it by number."""
     WITHDRAWN = "withdrawn"
     """It passed, and the unit failed later."""
     FAILED = "failed"
@@ -75,18 +76,36 @@ class Revision(Record):
     measurements: tuple[Measurement, ...]
     payload: str | None
     """The SHA-256 of the calibration file. None for a unit that failed before it had one."""
+    holds_for: HoldsFor | None = None
+    """Of its calibration. A record that does not say counts for any settings."""
     revocation: Revocation | None = None
     state: State = State.SERVED
 
+    def is_for(self, settings: Sampling | HoldsFor | None) -> bool:
+        """Whether it is about that clock and pulse width. None stands for any."""
+        return not (settings and self.holds_for and self.holds_for.mismatch(settings))
 
-def with_states(revisions: Sequence[Revision]) -> list[Revision]:
-    """All the revisions of one serial, oldest first, each with the state that it and the later ones give it."""
-    settled, if_passed = [], State.SERVED
-    for revision in reversed(revisions):
-        state = State.REVOKED if revision.revocation else State.FAILED if revision.verdict == "FAIL" else if_passed
-        settled.append(revision.model_copy(update={"state": state}))
-        if state is State.FAILED:
-            if_passed = State.WITHDRAWN
-        elif if_passed is State.SERVED:
-            if_passed = State.SUPERSEDED
-    return settled[::-1]
+    @property
+    def barred(self) -> str | None:
+        """Why no product may have it, in words. None if it is served or superseded."""
+        if revoked := self.revocation:
+            return f"was revoked on {revoked.time:%Y-%m-%d}" + (f" ({revoked.reason})" if revoked.reason else "")
+        if self.state is State.FAILED:
+            outside = ", ".join(m.name for m in self.measurements if not m.passed) or self.note
+            return "is a FAIL" + (f" ({outside})" if outside else "")
+        return "was withdrawn by a later FAIL" if self.state is State.WITHDRAWN else None
+
+
+def with_states(newest_first: Iterable[Revision]) -> Iterator[Revision]:
+    """The revisions of one serial, each with the state that it and the later ones give it."""
+    taken: set[HoldsFor | None] = set()
+    withdrawn = False
+    for revision in newest_first:
+        failed = revision.verdict == "FAIL"
+        if revision.revocation or failed or withdrawn:
+            state = State.REVOKED if revision.revocation else State.FAILED if failed else State.WITHDRAWN
+        else:
+            state = State.SUPERSEDED if any(map(revision.is_for, taken)) else State.SERVED
+        withdrawn |= state is State.FAILED
+        taken.add(None if failed else revision.holds_for)  # a unit that fails does so under any settings
+        yield revision.model_copy(update={"state": state})

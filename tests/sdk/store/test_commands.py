@@ -42,6 +42,7 @@ def test_a_unit_is_added_listed_compared_fetched_exported_and_revoked(run, url, 
     run("get", "A", "--output", "got.cal")
     assert Calibration.load("got.cal") == unit(mark=2)
     said += run("export", "--output", "line.csv")
+    assert "no record of unit 'a'" in run("export", "a", "--output", "line.csv", status=2)
     assert len(Path("line.csv").read_text().splitlines()) == 3
 
     assert "Nothing is served" in run("revoke", "A", "--reason", "dropped")

@@ -16,7 +16,7 @@ def test_a_diff_names_what_changed_and_nothing_else(store, unit):
     changes = {change.name: change[1:] for change in diff(store, old, new)}
 
     assert changes.pop("recipe.spots") == (16, 25, "")
-    assert changes.pop("measurements.glare.value") == (0.1, 0.2, "")
+    assert changes.pop("measurements.glare") == (0.1, 0.2, "")
     assert changes.pop("calibration.bad_pixels") == (1, 2, "2 new, 1 gone")
     before, after, _ = changes.pop("calibration.gsf.glare")
     assert after == pytest.approx(2 * before)

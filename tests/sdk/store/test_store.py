@@ -56,6 +56,32 @@ def test_the_newest_revision_is_served_and_older_ones_only_by_number(store, unit
         store.get("C")
 
 
+def test_each_clock_and_pulse_width_has_a_calibration_of_its_own(store, unit):
+    def made_for(mark, **settings):
+        sampling = ads6311.Settings(**settings).sampling
+        widths = {"bin_width_s": sampling.bin_width_s, "pulse_width_ns": sampling.pulse_width_ns}
+        return unit(mark=mark, holds_for=unit().holds_for.model_copy(update=widths))
+
+    def found(**settings):
+        return store.find("A", ads6311.Settings(**settings).sampling).exposure_unit_ns
+
+    for each in (made_for(1), made_for(2), made_for(3, system_clock_mhz=250), made_for(4, pulse_width_ns=6.06)):
+        store.add(each)
+    assert states(store) == ["superseded", "served", "served", "served"]
+    assert (found(exposure=7, mode="histogram"), found(system_clock_mhz=250), found(pulse_width_ns=6.06)) == (2, 3, 4)
+
+    store.revoke("A", 2)
+    with pytest.raises(CalibrationError, match="was revoked"):
+        found()
+    assert found(system_clock_mhz=250) == 3
+
+    store.add(made_for(5), passed=False)
+    store.add(made_for(6))
+    with pytest.raises(CalibrationError, match=r"Revision 3 .* was withdrawn"):
+        found(system_clock_mhz=250)
+    assert found() == found(system_clock_mhz=200) == 6
+
+
 def test_a_fail_is_kept_but_never_served_and_withdraws_earlier_passes(store, unit):
     store.add(unit(mark=1))
     failed = store.add(unit(mark=2), passed=False, measurements=[GLARE])
@@ -136,7 +162,7 @@ def test_what_cannot_be_recorded_is_refused_before_anything_is_written(store, un
         with pytest.raises(InputError):
             store.add(calibration, **options)
     for serial in ("", "a\0", "\udcff", "x" * 129, 7):
-        with pytest.raises(InputError, match="no serial"):
+        with pytest.raises(InputError, match="cannot be a serial"):
             store.find(serial)
     assert not list(store)
 
