@@ -13,8 +13,9 @@ from pathlib import Path
 import ads6311
 from ads6311.calibration.capture import Recipe
 from ads6311.calibration.capture.bench import Bench
-from ads6311.calibration.capture.lamp import take_dark, take_spots
+from ads6311.calibration.capture.grey import take_dark
 from ads6311.calibration.capture.laser import measure_beam, take_ladder, take_wall
+from ads6311.calibration.capture.spots import take_spots
 from ads6311.calibration.fit import calibrate
 from ads6311.scoring import score
 from ads6311.station import Station

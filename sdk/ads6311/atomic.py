@@ -17,8 +17,7 @@ def atomic_write(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
     target = Path(os.path.realpath(path))  # write through a symbolic link, as open() would
     draft = target.with_name(f".{secrets.token_hex(8)}.part")
     try:
-        if target.exists() and not target.is_file():
-            raise InputError(f"Cannot write {path}: it is a folder or a device. Give the name of a file.")
+        _require_file(path)
         file = draft.open("xb")
         try:
             with file:
@@ -37,8 +36,21 @@ def atomic_write(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
 
 
 def check_target(path: str | os.PathLike[str], *inputs: str | os.PathLike[str] | None) -> None:
-    """Before long work, refuse an output that has no folder to go to, or that is one of the work's own inputs."""
+    """Before long work, refuse an output that has no folder to go to, is itself one, or is one of the work's inputs."""
     if not os.path.isdir(folder := Path(path).parent):  # noqa: PTH112 (Path.is_dir raises on a name too long)
         raise InputError(f"Cannot write {path}: there is no folder {folder}. Create it, or choose another.")
+    _require_file(path)
     if os.path.realpath(path) in {os.path.realpath(given) for given in inputs if given}:
         raise InputError(f"Writing {path} would replace an input. Give the output another name.")
+
+
+def make_folder(folder: Path) -> None:
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise InputError(f"Cannot make the folder {folder}: {error.strerror}. Choose another.") from error
+
+
+def _require_file(path: str | os.PathLike[str]) -> None:
+    if os.path.exists(path) and not os.path.isfile(path):  # noqa: PTH110, PTH113 (Path raises on a name too long)
+        raise InputError(f"Cannot write {path}: it is a folder or a device. Give the name of a file.")

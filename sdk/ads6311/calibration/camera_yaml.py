@@ -52,10 +52,6 @@ def _lens(values: dict[str, Any]) -> dict[str, float]:
         fx, fy, cx, cy = (value / SPADS_PER_SIDE for value in (fx, fy, cx - 1, cy - 1))
     elif size not in ([0, 0], [COLS, ROWS]):
         raise ValueError(f"it is for images of {size[0]:g} x {size[1]:g}, and the sensor's are {COLS} x {ROWS}")
-    if not (0 < cx < COLS and 0 < cy < ROWS):
-        raise ValueError("its centre lies off the sensor. If it is for grey images, add image_width and image_height")
-    if not (fx > 0 and fy > 0):
-        raise ValueError("its focal lengths are not above 0")
     return {"fx": fx, "fy": fy, "cx": cx, "cy": cy, **dict(zip(_COEFFICIENTS, distortion, strict=False))}
 
 

@@ -10,10 +10,10 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import ConfigDict, Field, NonNegativeInt, PositiveFloat, PositiveInt, ValidationError, model_validator
 
-from ads6311.atomic import atomic_write
+from ads6311.atomic import atomic_write, make_folder
 from ads6311.calibration.record import Curve, Record, array_field, first_fault
 from ads6311.npz import read_npz
-from ads6311_drivers.errors import CalibrationError, InputError
+from ads6311_drivers.errors import CalibrationError
 from ads6311_drivers.frames import Sampling
 from ads6311_drivers.geometry import COLS, MAX_BINS, MAX_COUNT, ROWS
 
@@ -183,10 +183,7 @@ class Captures:
 
     def save(self, folder: str | os.PathLike[str]) -> None:
         """Write spots.npz, ladder.npz and wall.npz, making the folder if need be."""
-        try:
-            Path(folder).mkdir(parents=True, exist_ok=True)
-        except OSError as error:
-            raise InputError(f"Cannot make the folder {folder}: {error.strerror}. Choose another.") from error
+        make_folder(Path(folder))
         for capture in (self.spots, self.ladder, self.wall):
             capture.save(Path(folder, f"{capture.kind}.npz"))
 

@@ -5,16 +5,18 @@ from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import PositiveFloat
+from pydantic import PositiveFloat, ValidationError, model_validator
 
-from ads6311.calibration.record import Record
+from ads6311.calibration.record import Record, first_fault
 from ads6311.calibration.toml_file import load_toml
+from ads6311_drivers.errors import InputError
 from ads6311_drivers.geometry import COLS, ROWS
 
 _WIDEST_RAD = np.radians(89)
 # The polynomial is trusted until it gives fewer than this share of the pixels a radian that it gives on the axis.
 # No wide-angle lens squeezes its image so hard, and a polynomial that does is about to fold over.
 _LEAST_SCALE = 0.5
+_LEAST_FOCAL_PX = 40  # half of what would put 180 degrees across the array
 _TANGENTIAL_PASSES = 8  # each gains about two digits
 
 
@@ -31,13 +33,26 @@ class Lens(Record):
     p2: float = 0.0
     k3: float = 0.0
 
+    @model_validator(mode="after")
+    def _check_units(self) -> Self:
+        """Coefficients in millimetres, or for grey images, would bend every point cloud."""
+        if not (0 < self.cx < COLS and 0 < self.cy < ROWS):
+            raise ValueError(f"its centre lies off the sensor's {COLS} x {ROWS} pixels")
+        if min(self.fx, self.fy) < _LEAST_FOCAL_PX:
+            raise ValueError(f"fx and fy must be in pixels, of which no lens has under {_LEAST_FOCAL_PX}")
+        return self
+
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Self:
         """Read a TOML file of coefficients, one a line, such as `fx = 118.65`, or OpenCV's or ROS's camera YAML."""
         if os.fspath(path).lower().endswith((".yaml", ".yml")):
             from ads6311.calibration.camera_yaml import read_camera_yaml  # imports PyYAML
 
-            return cls(**read_camera_yaml(path))
+            try:
+                return cls(**read_camera_yaml(path))
+            except ValidationError as error:
+                advice = "If it is for grey images, add image_width and image_height."
+                raise InputError(f"{path}: {first_fault(error)}. {advice}") from error
         advice = "A lens file is TOML in UTF-8 with fx, fy, cx and cy, and any of k1, k2, p1, p2 and k3."
         return load_toml(cls, path, "lens file", advice)
 

@@ -45,26 +45,17 @@ def run(
         from ads6311.atomic import check_target
         from ads6311.calibration.model import check_serial
         from ads6311.station import Station, StationFault
-        from ads6311.station.manual import ask_on_terminal
         from ads6311.station.report import require_libraries, write_report
 
         if page:
             require_libraries()
             check_target(page, source, recipe, lens, fixture, store)
-        if serial is None:
-            try:
-                serial = ask_on_terminal("Load the unit and scan its serial:")
-            except StationFault as error:
-                raise InputError("The unit needs a serial. Give --serial, or scan one in a terminal.") from error
-        check_serial(serial)
-        with (
-            Station(
-                recipe, fixture, lens=lens, store=store, captures=captures, name=name, operator=operator
-            ) as station,
-            ads6311.open(source) as sensor,
-            _progress(fixture) as progress,
-        ):
-            result = station.run(sensor, serial, resume=not restart, progress=progress)
+        with Station(
+            recipe, fixture, lens=lens, store=store, captures=captures, name=name, operator=operator
+        ) as station:
+            check_serial(serial := _scan_serial() if serial is None else serial)
+            with ads6311.open(source) as sensor, _progress(fixture) as progress:
+                result = station.run(sensor, serial, resume=not restart, progress=progress)
         lines = [f"{result.verdict} {serial}", *(f"  {reason}" for reason in result.reasons)]
         lines.append(f"Recorded as revision {result.revision} in {station.store.name}. Captures: {result.captures}")
         report(as_json, result.facts(), "\n".join(lines))
@@ -73,6 +64,7 @@ def run(
                 write_report(result, page)
             except InputError as error:
                 raise StationFault(f"The unit is recorded as a {result.verdict}, but has no report. {error}") from error
+            typer.echo(f"Report: {page}", err=as_json)
     raise typer.Exit(0 if result.passed else EXIT_FAILED)
 
 
@@ -109,6 +101,8 @@ def check(
                 row(each.name, figure(each.mean), figure(each.sigma), *limits, *shares, "FAIL" * (not each.passed))
             )
         lines.append("Spread (three sigmas) and drift (from the unit's record) are shares of the margin to the limit.")
+        if all(each.recorded is None for each in golden.spreads):
+            lines.append(f"Drift was not checked: {station.store.name} has no run of {golden.serial} that passed.")
         lines.append(f"{facts['verdict']} {golden.serial} {', '.join(facts['failures'])}")
         report(as_json, facts, "\n".join(line.rstrip() for line in lines))
     raise typer.Exit(0 if golden.passed else EXIT_FAILED)
@@ -120,6 +114,15 @@ def print_recipe() -> None:
     from ads6311.station.recipe import SIMULATED_RECIPE
 
     typer.echo(SIMULATED_RECIPE.read_text("utf-8"), nl=False)
+
+
+def _scan_serial() -> str:
+    from ads6311.station.manual import ask_on_terminal
+
+    try:
+        return ask_on_terminal("Load the unit and scan its serial:")
+    except DeviceError as error:
+        raise InputError("The unit needs a serial. Give --serial, or scan one in a terminal.") from error
 
 
 @contextlib.contextmanager
@@ -137,6 +140,10 @@ def _no_false_verdict() -> Iterator[None]:
         raise DeviceError(f"The station failed ({error!r}). This is no verdict on the unit: run it again.") from error
 
 
-def _progress(fixture: str | None) -> contextlib.AbstractContextManager[Callable[[str, float], None] | None]:
+def _progress(fixture: str | None) -> contextlib.AbstractContextManager[Callable[[str, float], None]]:
     """A live bar would draw over the requests to the operator."""
-    return show_progress() if fixture in (None, "simulated") else contextlib.nullcontext()
+
+    def line(step: str, share: float) -> None:
+        typer.echo(f"[{share:4.0%}] {step}", err=True)
+
+    return show_progress() if fixture in (None, "simulated") else contextlib.nullcontext(line)

@@ -9,9 +9,9 @@ from pathlib import Path
 
 import platformdirs
 
-from ads6311.atomic import atomic_write
+from ads6311.atomic import atomic_write, make_folder
 from ads6311.calibration.captures import Dark
-from ads6311_drivers.errors import CalibrationError, InputError
+from ads6311_drivers.errors import CalibrationError
 
 UNFINISHED = "unfinished"  # a file that holds a digest of all that the captures depend on
 RESUME_WITHIN_S = 8 * 3600  # one shift. After that the unit has probably been off the bench
@@ -21,7 +21,7 @@ SHARED_HOT = 0.5  # of the hot pixels. Two units share none
 def captures_root(folder: str | os.PathLike[str] | None) -> Path:
     """That folder, or $ADS6311_CAPTURES, or one in the user's data folder. It is made if need be."""
     root = Path(folder or os.environ.get("ADS6311_CAPTURES") or platformdirs.user_data_path("ads6311") / "captures")
-    _make(root)
+    make_folder(root)
     return root.absolute()
 
 
@@ -33,7 +33,7 @@ def run_folder(root: Path, serial: str, conditions: str, dark: Dark, resume: boo
     if resume and last and _can_resume(last, conditions, dark):
         return last
     folder = unit / f"{datetime.now(UTC):%Y%m%dT%H%M%S.%fZ}"
-    _make(folder)
+    make_folder(folder)
     dark.save(folder / "dark.npz")
     with atomic_write(folder / UNFINISHED) as file:
         file.write(_digest(conditions).encode())
@@ -61,10 +61,3 @@ def _can_resume(folder: Path, conditions: str, dark: Dark) -> bool:
 
 def _digest(text: str) -> str:
     return hashlib.sha256(text.encode()).hexdigest()
-
-
-def _make(folder: Path) -> None:
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise InputError(f"Cannot make the folder {folder}: {error.strerror}. Choose another for captures.") from error

@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 from scipy import ndimage
 
 from ads6311.calibration import Calibration, GlareSpread
+from ads6311.calibration.capture.bench import Pixel
 from ads6311.calibration.captures import Dark, Spots
 from ads6311.calibration.fit.spots import Halos, all_halos, relative_glare
 from ads6311.station.recipe import StationRecipe
@@ -35,8 +36,8 @@ RINGS_PX = (0, 4, 12, 25, 60, COLS)  # a spare spot is compared ring by ring, as
 
 def measure(
     calibration: Calibration, dark: Dark, spots: Spots, spares: Spots, sign: SignTest, recipe: StationRecipe
-) -> tuple[Measurement, ...]:
-    """Each of MEASUREMENTS, with the recipe's limits."""
+) -> tuple[tuple[Measurement, ...], Pixel]:
+    """Each of MEASUREMENTS, with the recipe's limits; and the spot with the most glare, where a smudge would be."""
     gsf, provenance, bad = calibration.gsf, calibration.provenance, calibration.bad_pixels
     fitted, unseen = (
         all_halos(each, calibration.dead_time, calibration.dark_hz.astype(float), bad | dark.hot, gsf.reach_rows)[0]
@@ -44,6 +45,7 @@ def measure(
     )
     both = Halos(*(np.concatenate([getattr(fitted, part.name), getattr(unseen, part.name)]) for part in fields(Halos)))
     core, total = glare_maps(gsf)
+    local = relative_glare(both)
     values = {
         # The core's light is counted in, so that a blurred lens is no weak laser.
         "laser_strength": sign.white_flux_at_1_m * (1 + core.mean()),
@@ -51,18 +53,20 @@ def measure(
         "bad_cluster": np.bincount(ndimage.label(bad, np.ones((3, 3)))[0][bad], minlength=1).max(),
         "hot_pixels": dark.hot.sum(),
         "core_glare": core.max(),
-        "local_glare": relative_glare(both).max(),
+        "local_glare": local.max(),
         "total_glare": total.mean(),
         "fit_error": max(provenance.spots_misfit, provenance.ladder_misfit, provenance.wall_misfit),
         "spare_spot_error": _prediction_errors(unseen, gsf).max(),
         "range_error_m": sign.range_error_m,
         "wrong_share": sign.after.wrong_share,
     }
-    return tuple(
+    measurements = tuple(
         Measurement(name=name, value=float(values[name]), unit=unit, low=low, high=high)
         for name, (unit, _) in MEASUREMENTS.items()
         for low, high in [recipe.limits.of(name)]
     )
+    row, col = both.places[local.argmax()]
+    return measurements, (int(row), int(col))
 
 
 def glare_maps(gsf: GlareSpread) -> tuple[NDArray[np.float32], NDArray[np.float32]]:

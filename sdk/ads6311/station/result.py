@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 from ads6311.calibration import Calibration
-from ads6311.calibration.capture.bench import Retake
+from ads6311.calibration.capture.bench import Pixel, Retake
 from ads6311.station.measure import MEASUREMENTS
 from ads6311.station.recipe import StationRecipe
 from ads6311.station.sign import SignTest
@@ -36,6 +36,8 @@ class Result:
     """The folder with the raw captures."""
     calibration: Calibration = field(repr=False)
     sign: SignTest = field(repr=False)
+    worst_spot: Pixel
+    """The row and column of the lamp spot that gave `local_glare`."""
     revision: int | None = None
     """In the store. None, like the station and the operator, for a run that is not recorded."""
     station: str | None = None
@@ -59,6 +61,7 @@ class Result:
         """Each failure in words."""
         return [
             f"{each.name} is {figure(each.value)}, and must be {limits_in_words(each)}: {MEASUREMENTS[each.name][1]}"
+            + ", in the view of row {}, column {}".format(*self.worst_spot) * (each.name == "local_glare")
             for each in self.failures
         ]
 
@@ -70,6 +73,7 @@ class Result:
             "failures": [each.name for each in self.failures],
             "measurements": [each.model_dump() | {"passed": each.passed} for each in self.measurements],
             "wrong_share_before": self.sign.before.wrong_share,
+            "worst_spot": self.worst_spot,
             "time": self.time.isoformat(),
             **{name: getattr(self, name) for name in ("revision", "station", "operator", "simulated", "versions")},
             "recipe": self.recipe.model_dump(mode="json"),

@@ -11,8 +11,9 @@ from typing import TypeVar
 import ads6311
 from ads6311.calibration import Fixture, Lens
 from ads6311.calibration.capture.bench import Bench, Pixel
-from ads6311.calibration.capture.lamp import take_dark, take_spots
+from ads6311.calibration.capture.grey import take_dark
 from ads6311.calibration.capture.laser import measure_beam, take_ladder, take_wall
+from ads6311.calibration.capture.spots import take_spots
 from ads6311.calibration.captures import Capture, Ladder, Spots, Wall
 from ads6311.calibration.fit import calibrate
 from ads6311.calibration.model import check_serial
@@ -99,6 +100,7 @@ class UnitRun:
             captures=self._folder,
             calibration=self._calibration,
             sign=self._sign,
+            worst_spot=self._worst_spot,
         )
 
     def _dark_step(self) -> None:
@@ -140,7 +142,9 @@ class UnitRun:
     def _verify_step(self) -> None:
         self._report("Verifying", 0.0)
         self._sign = judge_sign(self._frame, self._calibration, self._lens, self._recipe.verify)
-        self._measurements = measure(self._calibration, self._dark, self._spots, self._spares, self._sign, self._recipe)
+        self._measurements, self._worst_spot = measure(
+            self._calibration, self._dark, self._spots, self._spares, self._sign, self._recipe
+        )
 
     def _kept(self, kind: type[Kind], take: Callable[[Bench], Kind]) -> Kind:
         """The capture that an interrupted run left, or a new one."""
@@ -159,7 +163,7 @@ class UnitRun:
 
     def _report(self, what: str, share: float) -> None:
         if self._progress:
-            self._progress(what, len(self._times) / len(STEPS))
+            self._progress(what, (len(self._times) + share) / len(STEPS))
 
 
 def spare_places(side: int) -> list[Pixel]:

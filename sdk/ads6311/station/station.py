@@ -20,11 +20,11 @@ from ads6311.station.run import STEPS, UnitRun
 from ads6311.store import Store
 from ads6311.store.records import Name
 from ads6311_drivers.errors import InputError
+from ads6311_drivers.files import FilePath
 from ads6311_sim import SimulatedFixture
 
-File = str | os.PathLike[str]
-
 MOST_REPEATS = 100  # a gauge study takes ten to thirty
+_CAPTURES = "Captures: "  # how the note of a physical unit's run starts
 
 
 class Station:
@@ -36,12 +36,12 @@ class Station:
 
     def __init__(
         self,
-        recipe: StationRecipe | File | None = None,
-        fixture: Fixture | File | None = None,
+        recipe: StationRecipe | FilePath | None = None,
+        fixture: Fixture | FilePath | None = None,
         *,
-        lens: Lens | File | None = None,
-        store: Store | File | None = None,
-        captures: File | None = None,
+        lens: Lens | FilePath | None = None,
+        store: Store | FilePath | None = None,
+        captures: FilePath | None = None,
         name: str | None = None,
         operator: str | None = None,
     ) -> None:
@@ -74,8 +74,12 @@ class Station:
         """Measure a golden unit several times over. Its records stay as they are."""
         if not 2 <= repeats <= MOST_REPEATS:
             raise InputError(f"A spread cannot be had from {repeats} repeats. Ask for 2 to {MOST_REPEATS}.")
-        serial = serial or _live(sensor).serial or ""
-        passes = [each for each in self.store.history(serial) if each.verdict == "PASS" and not each.revocation]
+        serial, sampling = serial or _live(sensor).serial or "", _live(sensor).settings.sampling
+        passes = [
+            each
+            for each in self.store.history(serial)
+            if each.verdict == "PASS" and each.measurements and each.is_for(sampling) and not each.revocation
+        ]
         results: list[Result] = []
 
         def report(what: str, share: float) -> None:
@@ -94,6 +98,13 @@ class Station:
         """A run to take step by step, for a test executive. Its result then goes to `record`."""
         run = self._prepare(sensor, serial, resume, progress)
         self.store.prepare()
+        if isinstance(sensor, SimulatedSensor) and any(
+            r.note.startswith(_CAPTURES) for r in self.store.history(serial)
+        ):
+            raise InputError(
+                f"{serial!r} is a physical unit in {self.store.name}, and a simulated run would take the place of its "
+                "calibration. Give another serial, or another --store."
+            )
         return run
 
     def record(self, result: Result) -> Result:
@@ -106,7 +117,7 @@ class Station:
             recipe=result.recipe.model_dump(mode="json"),
             versions=result.versions,
             measurements=result.measurements,
-            note=f"{'Simulated unit. ' * result.simulated}Captures: {str(result.captures)!a}",
+            note=f"{'Simulated unit. ' * result.simulated}{_CAPTURES}{str(result.captures)!a}",
         )
         end_run(result.captures)
         return dataclasses.replace(

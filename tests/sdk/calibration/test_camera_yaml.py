@@ -71,6 +71,7 @@ def test_a_lens_found_on_grey_images_is_scaled_to_pixels(load):
         ("-0.01]", "-0.01, 0.2, 0, 0]", "any others 0"),
         ("118.65, 0", "118,65, 0", "camera_matrix is not"),
         ("distortion_coefficients", "other", "no distortion_coefficients"),
+        ("130.5", "391.5", "centre lies off.*image_width"),
         ("130.5", ".nan", "no number"),
         ("lidar", "\n  " + "- " * 1000, "recursion"),
         ("lidar", "x" * 1_000_000, "limit"),

@@ -57,6 +57,8 @@ def test_a_lens_file_loads_as_editors_save_it(tmp_path, data):
         (TEXT + "k2 = true", "k2: .*number"),
         (TEXT + "k2 = 0,05", "line 7"),
         (TEXT.replace("fx = 120", "fx = -1"), "fx: .*greater than 0"),
+        (TEXT.replace("fx = 120", "fx = 3.6"), "must be in pixels"),
+        (TEXT.replace("cx = 128", "cx = 384"), "centre lies off"),
         ("", "fx: Field required"),
         pytest.param("#" * 1_000_001, "over 1 MB", id="big"),
     ],

@@ -8,8 +8,10 @@ import pytest
 import ads6311
 from ads6311.calibration.capture import Recipe
 from ads6311.calibration.capture.bench import Bench
-from ads6311.calibration.capture.lamp import find_centre, take_dark, take_spots
+from ads6311.calibration.capture.grey import take_dark
+from ads6311.calibration.capture.lamp import find_centre
 from ads6311.calibration.capture.laser import take_ladder, take_wall
+from ads6311.calibration.capture.spots import take_spots
 from ads6311_drivers.errors import CalibrationError
 from ads6311_sim import SimulatedFixture, defects
 

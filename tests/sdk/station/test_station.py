@@ -1,5 +1,6 @@
 import io
 import json
+import math
 import re
 from pathlib import Path
 
@@ -75,6 +76,8 @@ def test_a_smudge_is_still_there_when_retaken_and_fails_the_unit(station, unit, 
     result = station.run(unit, "A1")
     assert result.retakes
     assert result.failures[0].name == "local_glare"
+    assert "row {}, column {}".format(*result.worst_spot) in result.reasons[0]
+    assert math.dist(result.worst_spot, (defects.SMUDGE.row, defects.SMUDGE.col)) < defects.SMUDGE.radius_px
 
 
 def test_a_fault_of_the_bench_exits_3_and_leaves_an_earlier_pass(command, monkeypatch, calibration):
@@ -84,6 +87,13 @@ def test_a_fault_of_the_bench_exits_3_and_leaves_an_earlier_pass(command, monkey
     assert (status, out) == (3, "")
     assert "No lamp shows" in err
     assert [record.state for record in Store().history(calibration.serial)] == ["served"]
+
+
+def test_a_simulated_run_never_takes_the_place_of_a_physical_units(command, real_run):
+    note = real_run.store.revision(real_run.serial).note.removeprefix("Simulated unit. ")
+    Store().add(None, passed=False, serial="A1", note=note)
+    status, _, err = command("run", "sim://stop-sign", "--serial", "A1")
+    assert (status, "is a physical unit" in err, len(Store().history("A1"))) == (2, True, 1)
 
 
 def test_a_crash_is_no_failed_unit(command, monkeypatch):
@@ -123,9 +133,10 @@ def test_a_physical_unit_gets_no_default_recipe_lens_or_fixture(unit, tmp_path):
         (["--serial", " A"], "cannot be a serial"),
         ([], "needs a serial"),
         (["--serial", "A", "--report", "no/such.html"], "there is no folder"),
+        (["--serial", "A", "--report", "."], "it is a folder"),
         (["--serial", "A", "--operator", "a\nb"], "cannot be recorded"),
         (["--serial", "A", "--fixture", "robot"], "simulated or manual"),
-        (["--serial", "A", "--recipe", "none.toml"], "Cannot read the recipe"),
+        (["--recipe", "none.toml"], "Cannot read the recipe"),
     ],
 )
 def test_bad_usage_exits_2_before_any_capture(command, monkeypatch, words, message):
@@ -141,6 +152,7 @@ def test_an_operator_can_scan_a_serial_and_rehearse_the_manual_bench(command, sh
     status, out, err = command("run", "sim://stop-sign", "--fixture", "manual", "--recipe", recipe_file, "--json")
     assert (status, json.loads(out)["serial"]) == (0, "A17")
     assert err.count("Turn the sensor") >= 13
+    assert "Verifying" in err
 
 
 def test_a_golden_unit_repeats_well_and_is_not_recorded(command, shortcut, recipe_file):

@@ -3,9 +3,10 @@
 from collections.abc import Callable
 
 from ads6311.calibration.capture.bench import Bench
-from ads6311.calibration.capture.lamp import take_dark, take_spots
+from ads6311.calibration.capture.grey import take_dark
 from ads6311.calibration.capture.laser import measure_beam, take_ladder, take_wall
 from ads6311.calibration.capture.recipe import Recipe
+from ads6311.calibration.capture.spots import take_spots
 from ads6311.calibration.captures import Captures
 from ads6311.calibration.fixture import Fixture
 from ads6311.calibration.lens import Lens

@@ -1,64 +1,20 @@
-"""The steps with the laser off: dark frames, finding the lamp, and the lamp spots."""
-
-import functools
-from collections.abc import Sequence
-from typing import NamedTuple, cast
+"""Finding the lamp on the array, and exposing for it."""
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ads6311.calibration.capture.bench import SPADS, Bench, Pixel, Spoilt, drifted, rows_about
-from ads6311.calibration.capture.recipe import LONGEST_EXPOSURE
-from ads6311.calibration.captures import Dark, Ladder, Spots
-from ads6311.calibration.gsf import SPILL_ROWS
+from ads6311.calibration.capture.bench import Bench, Pixel, Spoilt, rows_about
+from ads6311.calibration.capture.grey import read_grey
+from ads6311.calibration.captures import Dark
 from ads6311_drivers.errors import CalibrationError
-from ads6311_drivers.frames import GreyFrame
-from ads6311_drivers.geometry import BAND_ROWS, COLS, MAX_COUNT, ROWS, SPADS_PER_SIDE
+from ads6311_drivers.geometry import BAND_ROWS, COLS, MAX_COUNT, ROWS
 from ads6311_drivers.settings import Roi
 from ads6311_drivers.wire import GREY_WORDS
 
-Counts = NDArray[np.uint32]
-
-FULL_COUNTS = GREY_WORDS * MAX_COUNT  # on one SPAD
-LAMP_COUNTS = 0.7 * FULL_COUNTS  # room for one filter's step and for a more sensitive pixel
-SATURATED = 1.35  # times the counts that the lamp was exposed for, which is just short of clipping
-MISSED = 0.2  # of the lamp's counts in the middle: less than any vignetting leaves, more than a neighbour gets
-LAMP_BLIND_NS = 30.0  # mean time between the lamp's counts, at least: a SPAD is then armed most of the time
+LAMP_COUNTS = 0.7 * GREY_WORDS * MAX_COUNT  # on one SPAD: room for one filter's step and for a more sensitive pixel
 EXPOSURE_TRIES = 16
 WEAKEST_SPAD = 0.5  # of the pixel's best, below which the ladder would count too few pulses
 CENTRE_TRIES = 8
-AIM_ERROR_PIXELS = 3
-EDGE_MARGIN = AIM_ERROR_PIXELS  # no spot is aimed nearer to the edge
-INSET_COLS = 40  # hold the bright part of a halo
-HALO_ROWS = BAND_ROWS - 1 + SPILL_ROWS + AIM_ERROR_PIXELS  # read on either side of a spot
-DARK_DRIFT = 0.1  # the faintest glare is about as strong as the dark counts, and is then a few % out at most
-VEIL_COLS = (40, 80)  # from the lamp: the halo is faint there, so stray light shows most
-ODD_VEIL = 1.4  # times the other spots'. A sound lens stays within 1.3
-
-
-class _Spot(NamedTuple):
-    """Images are [192, 256]."""
-
-    dark_before: Counts
-    lit: Counts
-    dark_after: Counts
-    roi: Roi
-    veil: float
-    """The glare far from the lamp, over the lamp's own counts."""
-
-
-def take_dark(bench: Bench) -> Dark:
-    """The whole array in the dark. It shows stray light, and which pixels the other steps must not aim at."""
-    bench.progress("Taking dark frames", 0.0)
-    bench.fixture.set_target("none", 0.0)
-    bench.fixture.set_shutter(False)
-
-    def take(attempt: int) -> Dark:
-        counts = _summed(bench, Roi())[0]
-        _require_dark(bench, counts)
-        return Dark(counts=counts)
-
-    return bench.retaking("the dark frames", take)
 
 
 def find_centre(bench: Bench, dark: Dark) -> Pixel:
@@ -73,7 +29,7 @@ def find_centre(bench: Bench, dark: Dark) -> Pixel:
     bench.fixture.set_target("none", 0.0)
     for col in range(first_col, first_col + CENTRE_TRIES):
         bench.aim(row, col)
-        found, counts = bench.retaking("the lamp's exposure", lambda _: _expose(bench, roi, LAMP_COUNTS))
+        found, counts = bench.retaking("the lamp's exposure", lambda _: expose(bench, roi, LAMP_COUNTS))
         # On a dead pixel, the brightest is a neighbour that the lamp's glare lights without any filter.
         if counts.min() > max(WEAKEST_SPAD * counts.max(), LAMP_COUNTS / 10) and not dark.suspect[found]:
             bench.aim_error, bench.centre = (found[0] - row, found[1] - col), found
@@ -81,142 +37,18 @@ def find_centre(bench: Bench, dark: Dark) -> Pixel:
     raise CalibrationError("The lamp lights no pixel brightly and evenly. Focus it on one pixel, or brighten it.")
 
 
-def spot_grid(side: int) -> list[Pixel]:
-    """Every other row of spots runs from edge to edge, and so shows the glare across the whole width.
-
-    The rest are set in, where both sides of a lopsided halo are on the array.
-    """
-    margins = min(INSET_COLS, COLS // (2 * side)), EDGE_MARGIN
-    return [
-        (round(row), round(col))
-        for index, row in enumerate(np.linspace(HALO_ROWS + 1, ROWS - 2 - HALO_ROWS, side))
-        for col in np.linspace(margins[index % 2], COLS - 1 - margins[index % 2], side)
-    ]
-
-
-def take_spots(
-    bench: Bench, dark: Dark, ladder: Ladder, beam_profile: NDArray[np.float64], places: Sequence[Pixel] | None = None
-) -> Spots:
-    """The lamp on each of those pixels; by default on the recipe's grid, whose dark frames cover every row."""
-    side, unit_ns = bench.recipe.spots_per_side, cast(float, ladder.exposure_unit_ns)
-    if places is None:
-        places, between = spot_grid(side), ROWS // (2 * side - 2) + 1
-        reaches = [HALO_ROWS if index % side else max(between, HALO_ROWS) for index in range(side**2)]
-    else:
-        reaches = [HALO_ROWS] * len(places)
-    lamp = _Lamp(bench, dark, min(LAMP_COUNTS, LONGEST_EXPOSURE * unit_ns / LAMP_BLIND_NS))
-    takes = [
-        (f"the spot at {place}", functools.partial(lamp.spot, place, rows_about(place[0], reach)))
-        for place, reach in zip(places, reaches, strict=True)
-    ]
-    spots = []
-    for done, take in enumerate(takes):
-        bench.progress("Capturing the lamp spots", 0.5 + 0.4 * done / len(takes))
-        spots.append(bench.retaking(*take))
-    # Light that came and went with the shutter passes for glare. The unit's own glare is still there a second time.
-    usual = np.median([spot.veil for spot in spots])
-    for index, take in enumerate(takes):
-        if spots[index].veil > ODD_VEIL * usual and bench.recipe.retakes:
-            bench.note_retake(take[0], "Its halo is brighter than the others', which may be stray light.")
-            lamp.last = None
-            spots[index] = bench.retaking(*take)
-    measured = np.zeros((len(spots), ROWS), bool)
-    for rows, spot in zip(measured, spots, strict=True):
-        rows[spot.roi.rows] = True
-    return Spots(
-        dark_before=np.array([spot.dark_before for spot in spots]) * measured[..., None],
-        lit=np.array([spot.lit for spot in spots]),
-        dark_after=np.array([spot.dark_after for spot in spots]),
-        exposure_s=bench.recipe.spot_frames * LONGEST_EXPOSURE * unit_ns * 1e-9,
-        spads_per_pixel=SPADS,
-        beam_profile=beam_profile,
-        rows_measured=measured,
-    )
-
-
-class _Lamp:
-    """The lamp, exposed for at most that many counts on a SPAD."""
-
-    def __init__(self, bench: Bench, dark: Dark, most_counts: float) -> None:
-        self._bench, self._sound, self._most_counts = bench, ~dark.suspect, most_counts
-        self.last: _Spot | None = None
-        """The spot just taken, whose second dark image can be the next one's first."""
-        self._centre = find_centre(bench, dark)
-        self._usual: int | None = None
-        """The lamp's counts in the middle. None until it has been exposed for."""
-        bench.fixture.set_target("none", 0.0)
-
-    def spot(self, place: Pixel, roi: Roi, attempt: int) -> _Spot:
-        bench, last, self.last = self._bench, self.last, None
-        if self._usual is None:
-            bench.aim(*self._centre)
-            counts = _expose(bench, rows_about(self._centre[0], BAND_ROWS), self._most_counts)[1]
-            self._usual = int(counts.sum()) * bench.recipe.spot_frames
-        target = self._sound_pixel(place, attempt)
-        bench.aim(*target)
-        shared = last and last.roi.rows.start <= roi.rows.start and roi.rows.stop <= last.roi.rows.stop
-        before = last.dark_after if last and shared else _summed(bench, roi)[0]
-        bench.fixture.set_shutter(True)
-        lit, fullest = _summed(bench, roi)
-        bench.fixture.set_shutter(False)
-        after = _summed(bench, roi)[0]
-
-        sound = np.zeros_like(self._sound)
-        sound[roi.rows] = self._sound[roi.rows]
-        for image in (before, after):
-            _require_dark(bench, image[sound])
-        if drifted(float(before[sound].sum()), float(after[sound].sum()), DARK_DRIFT):
-            raise Spoilt("The dark level drifted during a spot. Let the unit's temperature settle, and shut out light.")
-        net = (lit - (before / 2 + after / 2)) * sound
-        row, col = _brightest(net)
-        if net[row, col] < MISSED * self._usual or max(abs(row - target[0]), abs(col - target[1])) > AIM_ERROR_PIXELS:
-            raise Spoilt(f"The lamp missed pixel {target}. Check the shutter, the stage, and the lens file.")
-        if fullest[row, col] > SATURATED * self._most_counts:
-            self._usual = None
-            raise Spoilt("The lamp saturated its pixel. Check that it burns steadily.")
-        distance = np.abs(np.arange(COLS) - col)
-        sound[np.abs(np.arange(ROWS) - row) > BAND_ROWS] = False
-        veil = net[sound & (VEIL_COLS[0] < distance) & (distance < VEIL_COLS[1])].mean() / net[row, col]
-        self.last = _Spot(before, lit, after, roi, float(veil))
-        return self.last
-
-    def _sound_pixel(self, place: Pixel, skip: int) -> Pixel:
-        """The nearest one that is away from the edge. A retake skips to another, in case the pixel was at fault."""
-        inner = self._sound[EDGE_MARGIN:-EDGE_MARGIN, EDGE_MARGIN:-EDGE_MARGIN]
-        pixels = np.argwhere(inner) + EDGE_MARGIN
-        row, col = pixels[np.argsort(((pixels - place) ** 2 @ (2, 1)), kind="stable")[skip]]
-        return int(row), int(col)
-
-
-def _grey(bench: Bench, count: int, roi: Roi) -> Counts:
-    """[rows of the ROI, 256, 9], summed over frames with the laser off."""
-    rows = slice(roi.rows.start * SPADS_PER_SIDE, roi.rows.stop * SPADS_PER_SIDE)
-    total = np.zeros((rows.stop - rows.start, COLS * SPADS_PER_SIDE), np.uint32)
-    for frame in bench.frames(count, GreyFrame, mode="grey", laser_outputs=0, roi=roi, exposure=LONGEST_EXPOSURE):
-        total += frame.counts[rows]
-    return total.reshape(-1, SPADS_PER_SIDE, COLS, SPADS_PER_SIDE).swapaxes(1, 2).reshape(-1, COLS, SPADS)
-
-
-def _summed(bench: Bench, roi: Roi) -> tuple[Counts, Counts]:
-    """[192, 256]: each pixel's counts over the recipe's frames, and those of its fullest SPAD in one frame."""
-    counts = _grey(bench, bench.recipe.spot_frames, roi)
-    image, fullest = np.zeros((2, ROWS, COLS), np.uint32)
-    image[roi.rows], fullest[roi.rows] = counts.sum(2), counts.max(2) // bench.recipe.spot_frames
-    return image, fullest
-
-
-def _expose(bench: Bench, roi: Roi, most_counts: float) -> tuple[Pixel, NDArray[np.int64]]:
+def expose(bench: Bench, roi: Roi, most_counts: float) -> tuple[Pixel, NDArray[np.int64]]:
     """Fit the clearest filter that keeps the lamp within that many counts a SPAD. Gives its pixel and counts."""
     bench.fixture.set_shutter(False)
-    dark = _grey(bench, 1, roi)
+    dark = read_grey(bench, 1, roi)
     bench.fixture.set_shutter(True)
     wanted = 1.0
     for _ in range(EXPOSURE_TRIES):
         transmission = bench.fixture.set_filter(wanted)
-        lit = _grey(bench, 1, roi)
+        lit = read_grey(bench, 1, roi)
         # A hot pixel's noise could outshine a lamp that is missing.
         net = (lit.astype(np.int64) - dark) * (dark.max(2, keepdims=True) < most_counts / 100)
-        row, col = _brightest(net.sum(2))
+        row, col = brightest(net.sum(2))
         if (counts := lit[row, col].max()) <= most_counts:
             break
         # A count that has clipped does not say by how much, so then go down in steps.
@@ -229,16 +61,6 @@ def _expose(bench: Bench, roi: Roi, most_counts: float) -> tuple[Pixel, NDArray[
     return (row + roi.rows.start, col), net[row, col]
 
 
-def _brightest(image: NDArray[np.number]) -> Pixel:
+def brightest(image: NDArray[np.number]) -> Pixel:
     row, col = np.unravel_index(image.argmax(), image.shape)
     return int(row), int(col)
-
-
-def _require_dark(bench: Bench, counts: Counts) -> None:
-    # The driver's guess at the exposure unit will do for a limit that is ten times the usual rate.
-    spad_seconds = SPADS * bench.recipe.spot_frames * LONGEST_EXPOSURE * bench.settings.guesses.exposure_unit_us * 1e-6
-    if (rate_hz := np.median(counts) / spad_seconds) > bench.recipe.most_dark_hz:
-        raise Spoilt(
-            f"Stray light: the typical SPAD counts {rate_hz:.0f} times a second in the dark, and the recipe allows "
-            f"{bench.recipe.most_dark_hz:g}. Close the enclosure, and check the shutter."
-        )

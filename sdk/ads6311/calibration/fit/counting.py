@@ -10,6 +10,7 @@ from ads6311.calibration.timing import DeadTime
 Array = NDArray[np.float64]
 
 STEPS_PER_BIN = 4  # enough to follow a photon-by-photon count within its noise
+QUIET_BINS = 32  # the fewest bins after a return from which to read the room's light
 _REARM_SPANS = 8  # after this many mean waits, 1 SPAD in 3000 is still blind
 
 

@@ -9,14 +9,13 @@ from numpy.typing import NDArray
 from scipy import ndimage
 
 from ads6311.calibration.captures import Wall
-from ads6311.calibration.fit.counting import Array, steady_light, undo_dead_time
+from ads6311.calibration.fit.counting import QUIET_BINS, Array, steady_light, undo_dead_time
 from ads6311.calibration.model import NearPeak
 from ads6311.calibration.timing import DeadTime, Pulse
 from ads6311_drivers.errors import CalibrationError
 from ads6311_drivers.geometry import COLS, RANGE_M_PER_NS, ROWS
 
 MOST_SKEW_NS = 3.0  # real units show about one bin
-QUIET_BINS = 32  # the fewest bins after the wall from which to read the ambient light
 FAINTEST_COUNTS = 50  # time a pixel to about 0.2 ns
 MOST_FLUX = 3.0  # photons a shot. More leaves too few shots armed to time the whole pulse
 MOST_CLIPPED = 0.01  # of the pixels

@@ -1,0 +1,132 @@
+"""The ladder's counts about its return, and the forward model of them."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import integrate
+
+from ads6311.calibration.captures import Ladder
+from ads6311.calibration.fit.counting import (
+    QUIET_BINS,
+    STEPS_PER_BIN,
+    Array,
+    blind_counts,
+    expected_counts,
+    memory_bins,
+    steady_light,
+)
+from ads6311.calibration.timing import DeadTime
+from ads6311_drivers.errors import CalibrationError
+from ads6311_drivers.geometry import RANGE_M_PER_NS
+
+PULSE_STEP_NS = 0.02
+LONGEST_RETURN_NS = 60.0  # tail and re-arming included
+SHORTEST_DEAD_NS, LONGEST_DEAD_NS = 3.0, 40.0  # the chip's is about 9 ns
+RETURN_SIGMAS = 6.0  # never reached by chance in 672 bins
+SATURATED = 0.99  # of the most SPADs that any rung blinds
+MODEL_ERROR = 0.003  # no count is trusted further than this share of itself
+REARM_ERROR = 0.03  # nor further than this once most shots have fired, as no SPAD re-arms quite as modelled
+FIRST_GUESS = DeadTime(dead_ns=9, rearm_ns=2)
+
+
+@dataclass(frozen=True)
+class Guess:
+    """Every unknown of the forward model."""
+
+    knots_ns: Array
+    log_rate: Array
+    """Log photons a shot and ns at each knot, on the brightest rung."""
+    dead_time: DeadTime
+    falloff: float = 0.0
+    """The reflector dims as its range to this power."""
+
+    @property
+    def times_ns(self) -> Array:
+        return np.arange(self.knots_ns[0], self.knots_ns[-1], PULSE_STEP_NS, dtype=float)
+
+    def arrived(self) -> Array:
+        """Photons a shot that have arrived by each of `times_ns`."""
+        return running_total(np.exp(np.interp(self.times_ns, self.knots_ns, self.log_rate)))
+
+
+class Rungs:
+    """Each rung's counts, summed over its repeats."""
+
+    def __init__(self, ladder: Ladder) -> None:
+        self.bin_ns = ladder.bin_ns
+        self.shots = float(ladder.shots * ladder.histograms.shape[1])
+        self.gain = ladder.transmission / ladder.transmission.max()
+        self.ranges_m, self.range_of = np.unique(ladder.range_m, return_inverse=True)
+        counts = ladder.histograms.sum(1, dtype=float)
+        first, end = _find_return(counts, self.gain, self.bin_ns)
+        self.ambient = counts[:, end:].mean(1)
+        self.counts = counts[:, :end]
+        self.first = first
+        clipped = ladder.clipped
+        self.clipped = clipped is not None
+        self.usable = True if clipped is None else ~clipped[..., first:end].any(1)
+        steps = np.arange((end - first) * STEPS_PER_BIN + 1) / STEPS_PER_BIN
+        # [steps + 1, ranges]: each step's edge, in time since the light would have come back from that range.
+        self.edges_ns = (ladder.first_bin + first + steps[:, None]) * self.bin_ns - self.ranges_m / RANGE_M_PER_NS
+
+    def count_shots(self, dead_time: DeadTime) -> float:
+        """Just after a saturating return every SPAD is blind: it has fired once, on that or on the room's light."""
+        blind = blind_counts(self.counts, self.ambient, dead_time, self.bin_ns)
+        # Only until the first SPADs can re-arm, after which the count would rest on the guessed dead time.
+        rise = np.argmax(blind.max(0) > blind.max() / 3)
+        blind = blind[:, : rise + round(SHORTEST_DEAD_NS / self.bin_ns) + 1].max(1)
+        saturated = blind >= SATURATED * blind.max()
+        if self.gain[saturated].min() > 0.7 * self.gain[saturated].max():
+            raise CalibrationError(
+                "The ladder's brightest returns do not saturate, so they cannot show the dead time. "
+                "Bring the reflector nearer, or use clearer filters."
+            )
+        return float(np.median(blind[saturated]))
+
+    def residuals(self, guess: Guess, arrived: Array | None = None) -> Array:
+        """[bins x rungs, pulses] in sigmas, for the guess's own pulse or for each column of `arrived`."""
+        arrived = guess.arrived()[:, None] if arrived is None else arrived
+        at = np.clip((self.edges_ns - guess.knots_ns[0]) / PULSE_STEP_NS, 0, len(arrived) - 1.001)
+        below, share = at.astype(int), (at % 1)[..., None]
+        light = np.diff(arrived[below] * (1 - share) + arrived[below + 1] * share, axis=0)[:, self.range_of]
+        light *= (self.gain * (self.ranges_m[self.range_of] / self.ranges_m[0]) ** -guess.falloff)[:, None]
+        light += steady_light(self.ambient / self.shots, guess.dead_time, self.bin_ns)[:, None] / STEPS_PER_BIN
+        # The counts that really came before, so that a near-range peak blinds the shots that it did blind.
+        memory = memory_bins(guess.dead_time, self.bin_ns)
+        before = np.hstack([np.tile(self.ambient[:, None], memory), self.counts[:, : self.first]])[:, -memory:]
+        model = self.shots * expected_counts(light, before.T[..., None] / self.shots, guess.dead_time, self.bin_ns)
+        seen = self.counts[:, self.first :]
+        rearmed = np.cumsum(seen, 1) - seen > 0.9 * self.shots
+        weight = 2 * self.usable / np.sqrt(1 + np.where(rearmed, REARM_ERROR, MODEL_ERROR) ** 2 * seen)
+        # The root of a Poisson count has variance 1/4, and these offsets keep its mean true at a few counts.
+        sigmas: Array = (np.sqrt(np.maximum(model, 0) + 1 / 8) - np.sqrt(seen.T + 3 / 8)[..., None]) * weight.T[
+            ..., None
+        ]
+        return sigmas.reshape(-1, arrived.shape[1])
+
+
+def _find_return(counts: Array, gain: Array, bin_ns: float) -> tuple[int, int]:
+    """The bins over which bright rungs differ from dim ones. A near-range peak is in both, and so is left out."""
+    bright, dim = gain > 0.1, gain < 10 * gain.min()
+    if (bright & dim).any():
+        raise CalibrationError("The ladder's filters span less than 100 to 1. Take it from clear to about 1 in 30,000.")
+    high, low = counts[bright].mean(0), counts[dim].mean(0)
+    # A filter may dim some of the room's light too.
+    excess = high - low - np.median(high - low)
+    sigmas = excess / np.sqrt((high + 1) / bright.sum() + (low + 1) / dim.sum())
+    peak = int(sigmas.argmax())
+    if sigmas[peak] < 2 * RETURN_SIGMAS:
+        raise CalibrationError("The ladder shows no return. Check the laser, and that the reflector is on its pixel.")
+    longest = round(LONGEST_RETURN_NS / bin_ns)
+    lit = np.flatnonzero(sigmas > RETURN_SIGMAS)
+    lit = lit[np.abs(lit - peak) < longest]
+    first = lit[0] - 2
+    end = min(max(lit[-1] + 8, first + memory_bins(FIRST_GUESS, bin_ns)), first + longest)
+    if first < 0 or end + QUIET_BINS > counts.shape[1]:
+        raise CalibrationError("The ladder's return is too near an end of its bins. Widen the bin window.")
+    return int(first), int(end)
+
+
+def running_total(rate: Array) -> Array:
+    total: Array = integrate.cumulative_trapezoid(rate, dx=PULSE_STEP_NS, axis=0, initial=0)
+    return total
