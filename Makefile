@@ -3,15 +3,17 @@ PYTHON ?= python3
 VENV ?= .venv
 WORKERS ?= 2
 BIN := $(VENV)/bin
-INSTALL := $(BIN)/python -m pip install --disable-pip-version-check
+# pip would compile every module, one after another. Python compiles the few that are used, if it may keep them.
+INSTALL := $(BIN)/python -m pip install --disable-pip-version-check --no-compile
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test lint bench
 
 demo: $(VENV)/.installed
 	$(BIN)/python -m ads6311 demo
 
-test: $(VENV)/.installed-dev
-	$(BIN)/python -m pytest --numprocesses $(WORKERS) --dist loadfile
+test: $(VENV)/.installed-test
+	$(BIN)/python -m pytest --numprocesses $(WORKERS) --dist loadfile --no-loadscope-reorder
 
 lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check .
@@ -26,14 +28,16 @@ bench: $(VENV)/.installed-dev
 	done; \
 	test -z "$$missed" || { echo; echo "Missed a target:$$missed"; exit 1; }
 
+# The pip that comes with Python resolves these packages much more slowly than a new one.
 $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.exit(0 if sys.version_info >= (3, 11) else "ads6311 needs Python 3.11 or later. Name one, as in: make PYTHON=python3.11")'
 	$(PYTHON) -m venv $(VENV)
+	$(INSTALL) --upgrade pip
 
 $(VENV)/.installed: pyproject.toml | $(BIN)/pip
 	$(INSTALL) --editable .
 	@touch $@
 
-$(VENV)/.installed-dev: pyproject.toml | $(BIN)/pip
-	$(INSTALL) --editable '.[dev]'
+$(VENV)/.installed-%: pyproject.toml | $(BIN)/pip
+	$(INSTALL) --editable '.[$*]'
 	@touch $(VENV)/.installed $@

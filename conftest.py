@@ -2,6 +2,29 @@
 
 import pytest
 
+CALIBRATES = "tests/test_examples.py"
+BELOW_THE_SDK = ("tests/drivers/", "tests/simulator/", "tests/firmware_tools/")
+SLOW = ("test_station.py", "test_cli.py", "test_batch.py", "test_plugin.py", "test_baselines.py", "test_browser.py")
+
+
+def pytest_collection_modifyitems(items):
+    """Order the files so that neither worker idles.
+
+    The first calibrates, and has the DSP compiled meanwhile. The other worker is kept busy with files that need
+    neither. The slow files come next, so that the run ends on short ones.
+    """
+
+    def file_of(item):
+        return item.nodeid.partition("::")[0]
+
+    calibrated = {file_of(item) for item in items if "calibration" in item.fixturenames}
+
+    def turn(item):
+        file = file_of(item)
+        return file != CALIBRATES, file in calibrated or not file.startswith(BELOW_THE_SDK), not file.endswith(SLOW)
+
+    items.sort(key=turn)
+
 
 @pytest.fixture(scope="session", autouse=True)
 def cache_folder(pytestconfig, tmp_path_factory):
