@@ -24,6 +24,7 @@ from ads6311_firmware.uart_loader import UartLoader
 ATTEMPTS = 3  # of a whole update
 ENTER_S = 0.2  # the application takes about 100 ms to store the flag and reset
 CHUNK_STEP_BYTES = 16  # so that no chunk ends inside a word of the MCU's flash
+_UNFINISHED = "The update is not finished: run the same command again."
 
 _log = logging.getLogger(__name__)
 
@@ -75,7 +76,9 @@ class Module:
         self.plan(image, allow)
         try:
             status = self._persist(lambda: self._install(image, allow, chunk_bytes or largest, report))
-        except BaseException:
+        except BaseException as error:
+            if isinstance(error, KeyboardInterrupt):
+                _log.warning("Interrupted. %s", _UNFINISHED)
             with contextlib.suppress(DeviceError):  # any reset on the way has opened the gate
                 if (left := self._loader.look()) and left.running == "application":
                     self._session.laser_off()
@@ -135,7 +138,7 @@ class Module:
                 if isinstance(error, UnpluggedError) or not left:
                     break
                 _log.warning("%s Starting again.", error)
-        raise type(failure)(f"{failure} The update is not finished: run the same command again.") from failure
+        raise type(failure)(f"{failure} {_UNFINISHED}") from failure
 
     def _install(self, image: Image, allow: frozenset[str], chunk_bytes: int, report: Progress) -> Status:
         session, loader = self._session, self._loader
@@ -166,6 +169,11 @@ class Module:
             raise InputError("This link cannot reach the data flash. Use a usb-iss, spidev or i2c-dev control link.")
         if (version := self.info().hardware_version) is None:
             raise DeviceError("The bootloader cannot reach the data flash. Finish the firmware update first.")
+        if self._hardware_version not in (None, version):
+            raise InputError(
+                f"The rig file is for hardware {self._hardware_version}, but the module reports {version}, so it is "
+                f"not {self.serial!r}. Use this unit's own rig file."
+            )
         if version == mcu.version(boot.NO_FLASH_HARDWARE):
             raise InputError("A Demo3 board has no data flash, so there is nothing to copy.")
         return version

@@ -1,6 +1,7 @@
 """The firmware tools, on any module that a rig file or a `sim://` address names. docs/firmware.md describes them."""
 
 import contextlib
+import logging
 import secrets
 from collections.abc import Iterator
 from datetime import UTC, datetime
@@ -24,6 +25,8 @@ if TYPE_CHECKING:
     from ads6311_sim import VirtualModule
 
 __all__ = ["Backup", "Image", "Module", "Plan", "Status", "connect", "restore_backup", "save_backup"]
+
+logger = logging.getLogger(__name__)
 
 
 @contextlib.contextmanager
@@ -67,9 +70,13 @@ def restore_backup(
     check_target(kept := Path(keep_in or path.parent) / name)
     try:
         module.restore(backup, lambda present: _save(present, kept), progress)
-    except DeviceError as error:
-        if kept.exists():
-            raise type(error)(f"{error} The earlier contents are in {kept}. Run the same command again.") from error
+    except (DeviceError, KeyboardInterrupt) as error:
+        if not kept.exists():  # so nothing was written
+            raise
+        advice = f"The earlier contents are in {kept}. Run the same command again."
+        if isinstance(error, DeviceError):
+            raise type(error)(f"{error} {advice}") from error
+        logger.warning("Interrupted, with the data flash half written. %s", advice)
         raise
     return kept
 

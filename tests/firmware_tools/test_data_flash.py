@@ -1,6 +1,6 @@
 import pytest
 
-from ads6311.firmware import Backup, connect, restore_backup, save_backup
+from ads6311.firmware import Backup, Module, connect, restore_backup, save_backup
 from ads6311_drivers.errors import DeviceError, InputError
 from ads6311_sim import VirtualModule
 
@@ -78,6 +78,22 @@ def test_another_units_backup_is_refused(saved):
     with pytest.raises(InputError, match="is of unit 'SIM-0000'"):
         restore(other, saved)
     assert other.mcu.flash.contents == before and list(saved.parent.iterdir()) == [saved]
+
+
+def test_ctrl_c_in_a_restore_says_where_the_earlier_contents_are(mova, saved, caplog):
+    def progress(step, share):
+        if "Writing" in step:
+            raise KeyboardInterrupt
+
+    mova.mcu.flash.contents[0] ^= 1
+    with connect(mova) as mcu, pytest.raises(KeyboardInterrupt):
+        restore_backup(mcu, saved, progress=progress)
+    assert str(next(saved.parent.glob("*.before-*"))) in caplog.text
+
+
+def test_no_backup_is_taken_under_the_rig_of_another_board(module):
+    with pytest.raises(InputError, match="not 'A1'"):
+        Module(module.control, module.clock, "A1", "4.1.0").backup()
 
 
 def test_a_backup_never_replaces_a_different_one(mova, saved):

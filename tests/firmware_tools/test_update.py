@@ -76,8 +76,9 @@ def test_a_risk_causes_no_write_until_it_is_allowed_by_name(module, sent, mocker
 
 
 @pytest.mark.parametrize(("rig_says", "named"), [(None, "unknown-board"), ("4.0.4", "other-board")])
-def test_in_the_bootloader_the_rig_is_believed_and_not_the_module(module, image, rig_says, named):
+def test_in_the_bootloader_the_rig_is_believed_and_not_the_module(module, image, rig_says, named, caplog):
     abandon(module, image, 0)
+    assert "run the same command again" in caplog.text
     mcu = Module(module.control, module.clock, module.serial, rig_says)
     assert (mcu.info().running, mcu.info().hardware_version, module.mcu.read(0x11)) == ("bootloader", None, 0x3000)
     with pytest.raises(InputError, match=f"--allow {named}"):

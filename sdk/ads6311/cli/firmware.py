@@ -17,7 +17,10 @@ command = typer.Typer(no_args_is_help=True, help="Update the module's MCU, and b
 
 
 def _hexadecimal(text: str) -> int:
-    return int(text, 16)
+    try:
+        return int(text, 16)
+    except ValueError:
+        raise typer.BadParameter("give it in hexadecimal, as in 0x16FF4F41") from None
 
 
 _ImageArgument = Annotated[Path, typer.Argument(metavar="IMAGE", help="A raw binary, or Intel HEX (.hex).")]
