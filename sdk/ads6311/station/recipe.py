@@ -4,11 +4,13 @@ import os
 from pathlib import Path
 from typing import Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, field_validator, model_validator
 
 from ads6311.calibration.capture import Recipe
 from ads6311.calibration.record import Record
 from ads6311.calibration.toml_file import load_toml
+from ads6311_drivers.bootloader import version_word
+from ads6311_drivers.mcu_registers import version
 
 SIMULATED_RECIPE = Path(__file__).with_name("simulated.toml")
 LEAST_GAP_M = 2.0  # SPADs that the sign's glare fires are blind for 1.7 m of range
@@ -63,11 +65,20 @@ class StationRecipe(Record):
     """docs/station.md describes each entry."""
 
     name: str = Field(min_length=1, max_length=128, pattern=r"^\P{Cc}*$")
-    firmware: str | None = Field(default=None, pattern=r"^v?[0-9]{1,2}\.[0-9]{1,2}\.[0-9]{1,3}$")
+    firmware: str | None = None
     """The version that a unit's MCU must run."""
     capture: Recipe = Recipe()
     verify: Verify = Verify()
     limits: Limits
+
+    @field_validator("firmware")
+    @classmethod
+    def _as_reported(cls, text: str | None) -> str | None:
+        if text is None:
+            return None
+        if (word := version_word(text)) is None or "-" in text:
+            raise ValueError('give it as `ads6311 firmware info` shows it, such as "1.6.0"')
+        return version(word)
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Self:

@@ -54,7 +54,7 @@ class UnitRun:
     ) -> None:
         check_serial(serial)
         found = sensor.identity.firmware_version if sensor.identity else "unknown"
-        if recipe.firmware and found != recipe.firmware.removeprefix("v"):
+        if recipe.firmware and found != recipe.firmware:
             raise StationFault(
                 f"The recipe requires firmware {recipe.firmware}, but this unit's is {found}. Nothing was recorded. "
                 "Load that version with `ads6311 firmware update`, and run the unit again."

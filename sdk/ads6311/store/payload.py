@@ -42,10 +42,10 @@ def keep(connection: sa.Connection, data: bytes) -> None:
         connection.execute(payloads.update().where(payloads.c.sha256 == sha256).values(data=data))
 
 
-def fetch(connection: sa.Connection, sha256: str) -> object:
+def fetch(connection: sa.Connection | None, sha256: str | None) -> object:
     """Whatever is kept under that name. SQLite lets damage turn it into another type."""
     column = sa.type_coerce(payloads.c.data, sa.types.NullType())
-    return connection.scalar(sa.select(column).where(payloads.c.sha256 == sha256))
+    return connection.scalar(sa.select(column).where(payloads.c.sha256 == sha256)) if connection else None
 
 
 @contextlib.contextmanager

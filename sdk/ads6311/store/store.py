@@ -112,30 +112,23 @@ class Store:
         It is the newest for the clock and pulse width of `sampling`. If there is none, it is the newest of all, whose
         `check` will name the difference.
         """
-        newest = None
-        for revision in self._newest_first(serial):
-            newest = newest or revision
-            if revision.is_for(sampling) and revision.state is not State.SUPERSEDED:
-                return self._serve(revision)
-        return self._serve(newest) if newest else None
+        with self._database.reading() as connection:
+            unit = self._rows(connection, serial)
+            fitting = (r for r in self._parse(unit) if r.is_for(sampling) and r.state is not State.SUPERSEDED)
+            if not (revision := next(itertools.chain(fitting, self._parse(unit)), None)):
+                return None
+            data = payload.fetch(connection, self._allowed(revision).payload)
+        return self._decode(revision, data)
 
     def get(self, serial: str, revision: int | None = None) -> Calibration:
         """The newest calibration, or another by its number. Never a failed, withdrawn or revoked one."""
-        return self._serve(self.revision(serial, revision))
+        return self.read(self._allowed(self.revision(serial, revision)))
 
     def read(self, revision: Revision) -> Calibration:
         """The calibration of a revision in any state, for analysis. Products use `get` or `find`."""
-        name = rows.describe(revision.serial, revision.revision, self.name)
-        if revision.payload is None:
-            raise CalibrationError(f"{name} holds no calibration: the unit failed before one was fitted.")
         with self._database.reading() as connection:
-            data = payload.fetch(connection, revision.payload) if connection else None
-        if not isinstance(data, bytes) or payload.digest(data) != revision.payload:
-            raise rows.damaged(name, "its calibration does not match its checksum")
-        calibration = payload.unpack(data, name)
-        if calibration.serial != revision.serial:
-            raise rows.damaged(name, f"it holds the calibration of unit {calibration.serial!r}")
-        return calibration
+            data = payload.fetch(connection, revision.payload)
+        return self._decode(revision, data)
 
     def revision(self, serial: str, number: int | None = None) -> Revision:
         """One record of a unit, by default its newest."""
@@ -192,20 +185,34 @@ class Store:
         return self.revision(serial, number)
 
     def _newest_first(self, serial: str) -> Iterator[Revision]:
-        check_serial(serial)
         with self._database.reading() as connection:
-            return self._parse(rows.fetch(connection, serial, serial) if connection else [])
+            return self._parse(self._rows(connection, serial))
+
+    def _rows(self, connection: sa.Connection | None, serial: str) -> list[rows.Rows]:
+        check_serial(serial)
+        return rows.fetch(connection, serial, serial) if connection else []
 
     def _parse(self, unit: list[rows.Rows]) -> Iterator[Revision]:
         """Newest first, and each only when it is asked for, so that a damaged record bars no later one."""
         return with_states(rows.from_rows(each, self.name) for each in reversed(unit))
 
-    def _serve(self, revision: Revision) -> Calibration:
+    def _allowed(self, revision: Revision) -> Revision:
         if why := revision.barred:
             name = rows.describe(revision.serial, revision.revision, self.name)
             other_way = ", or get an older revision by its number and add that" if revision.revocation else ""
             raise CalibrationError(f"{name} {why}, so it is not served. Calibrate the unit again{other_way}.")
-        return self.read(revision)
+        return revision
+
+    def _decode(self, revision: Revision, data: object) -> Calibration:
+        name = rows.describe(revision.serial, revision.revision, self.name)
+        if revision.payload is None:
+            raise CalibrationError(f"{name} holds no calibration: the unit failed before one was fitted.")
+        if not isinstance(data, bytes) or payload.digest(data) != revision.payload:
+            raise rows.damaged(name, "its calibration does not match its checksum")
+        calibration = payload.unpack(data, name)
+        if calibration.serial != revision.serial:
+            raise rows.damaged(name, f"it holds the calibration of unit {calibration.serial!r}")
+        return calibration
 
 
 def find_calibration(

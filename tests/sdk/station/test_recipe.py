@@ -19,6 +19,7 @@ def test_the_printed_recipe_is_the_default_one_even_as_windows_saves_it(command,
     ("old", "new", "message"),
     [
         ("max_bad_pixels", "# max_bad_pixels", "limits.max_bad_pixels: Field required"),
+        ('# firmware = "1.6.0"', 'firmware = "1.6"', 'such as "1.6.0"'),
         ("wall_m", "wall_mm", "capture.wall_mm"),
         ("wall_m = 3.0", "wall_m = 3,0", "line"),
         ("wall_m = 3.0", "wall_m = 3000", "capture.wall_m"),
