@@ -1,7 +1,6 @@
 import json
 import os
 import signal
-import threading
 import time
 
 import distributed
@@ -9,25 +8,28 @@ import numpy as np
 import pytest
 
 import ads6311
-from ads6311.batch import STATE, run_batch
+from ads6311.batch import run_batch
+from ads6311.batch.jobs import STATE
 from ads6311.cli import main
 from ads6311.convert import Conversion
+from ads6311.recording import record
 
 RAW = Conversion(method="none")
+SMALL = ads6311.Settings(roi=ads6311.Roi(first_band=14, bands=2))
 
 
 @pytest.fixture(scope="module")
 def cluster():
-    """A real scheduler and two worker processes on loopback."""
+    """A real scheduler and a worker process on loopback, which is replaced if it dies."""
     with distributed.LocalCluster(
-        n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address="127.0.0.1:0"
+        n_workers=1, threads_per_worker=1, host="127.0.0.1", dashboard_address="127.0.0.1:0"
     ) as it:
         yield it
 
 
 @pytest.fixture(scope="module")
 def frame():
-    with ads6311.open("sim://child", settings=ads6311.Settings(roi=ads6311.Roi(first_band=14, bands=2))) as sensor:
+    with ads6311.open("sim://child", settings=SMALL) as sensor:
         return next(iter(sensor))
 
 
@@ -61,25 +63,42 @@ def test_a_bad_file_is_reported_and_a_second_run_does_only_what_is_left(cluster,
 
 
 def test_a_killed_worker_loses_nothing_and_leaves_nothing(cluster, tmp_path):
-    drafts, killed = tmp_path / STATE / "drafts", []
+    drafts, killed = tmp_path / STATE / "drafts", tmp_path / "killed"
 
-    def kill_the_busy_worker():
-        with distributed.Client(cluster, set_as_default=False) as client:
-            pids, deadline = client.run(os.getpid), time.monotonic() + 120
-            while not any(drafts.glob("*/.*.part")) and time.monotonic() < deadline:
-                time.sleep(0.005)
-            killed.extend(pids[worker] for worker, tasks in client.processing().items() if tasks)
-            os.kill(killed[0], signal.SIGKILL)
+    def die_once_while_writing(*_):
+        if any(drafts.glob("*/.*.part")) and not killed.exists():
+            killed.touch()
+            os.kill(os.getpid(), signal.SIGKILL)
 
-    killer = threading.Thread(target=kill_the_busy_worker)
-    killer.start()
-    conversion = Conversion(method="none", frames=12)
-    [outcome] = run_batch(["sim://open-sky"], tmp_path, conversion=conversion, scheduler=cluster.scheduler_address)
-    killer.join()
-    assert (len(killed), outcome.error, outcome.frames) == (1, None, 12)
+    class Unlucky(Conversion):
+        def run(self, source, output, progress=None):
+            return super().run(tmp_path / "drive.mcap", output, die_once_while_writing)
+
+    with ads6311.open("sim://child", settings=SMALL) as sensor:
+        record(sensor, tmp_path / "drive.mcap", 4, calibration=False)
+    [outcome] = run_batch(
+        ["sim://child"], tmp_path, conversion=Unlucky(method="none"), scheduler=cluster.scheduler_address
+    )
+    assert (killed.exists(), outcome.error, outcome.frames) == (True, None, 4)
     with np.load(*outcome.files) as arrays:
-        assert arrays["sequence"].tolist() == list(range(12))
+        assert arrays["sequence"].tolist() == list(range(4))
     assert not drafts.exists()
+
+
+def test_an_input_that_kills_its_workers_fails_alone(cluster, inputs, tmp_path, monkeypatch):
+    class Deadly(Conversion):
+        def run(self, source, output, progress=None):
+            if source.endswith("b/drive.npz"):
+                time.sleep(0.2)  # until another waits behind it
+                os.kill(os.getpid(), signal.SIGKILL)
+            return super().run(source, output, progress)
+
+    os.truncate(inputs[1], 10**6)  # the largest goes first
+    monkeypatch.setattr(cluster.scheduler, "allowed_failures", 0)
+    monkeypatch.setattr("ads6311.batch.cluster.MOST_DEATHS", 1)
+    outcomes = run_batch(inputs, tmp_path, conversion=Deadly(method="none"), scheduler=cluster.scheduler_address)
+    assert [outcome.frames for outcome in outcomes] == [1, 0, 1]
+    assert "died" in outcomes[1].error
 
 
 def test_the_command_starts_its_own_cluster_and_exits_1_if_an_input_failed(inputs, tmp_path, capsys):
