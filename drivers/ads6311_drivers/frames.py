@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import math
+import mmap
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -83,3 +85,9 @@ class GreyFrame(Frame):
 
     counts: NDArray[np.uint32]
     """[576, 768]"""
+
+
+def untouched_zeros(shape: tuple[int, ...], dtype: type[np.generic]) -> NDArray[Any]:
+    """Memory that the system zeroes a page at a time, on first use. numpy zeroes up to 32 MB of it at once."""
+    memory = mmap.mmap(-1, math.prod(shape) * np.dtype(dtype).itemsize, access=mmap.ACCESS_COPY)
+    return np.frombuffer(memory, dtype).reshape(shape)

@@ -2,6 +2,7 @@
 
 import dataclasses
 import os
+import zipfile
 from typing import Annotated, Any
 
 import numpy as np
@@ -51,8 +52,12 @@ def save_frame(frame: Frame, path: str | os.PathLike[str]) -> None:
         raise InputError(f"A frame is saved as .npz, which {path} does not end in. Change the name.")
     values = {**vars(frame), **vars(frame.sampling), "sampling": None}
     values["settings"] = frame.settings.model_dump_json(exclude_defaults=True) if frame.settings else None
-    with atomic_write(path) as file:
-        np.savez_compressed(file, **{name: value for name, value in values.items() if value is not None})
+    # numpy.savez_compressed has no choice of level, and its own takes five times as long for a file a third smaller.
+    with atomic_write(path) as file, zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
+        for name, value in values.items():
+            if value is not None:
+                with archive.open(f"{name}.npy", "w") as member:
+                    np.lib.format.write_array(member, np.asarray(value), allow_pickle=False)
 
 
 def load_frame(path: str | os.PathLike[str], *, pulses: int | None = None, bin_ns: float | None = None) -> Frame:

@@ -1,16 +1,13 @@
 """One frame while its rolls come in."""
 
-import math
-import mmap
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from ads6311_drivers.decode import unpack
 from ads6311_drivers.decode.rolls import Bytes, Roll, RollInfo
-from ads6311_drivers.frames import EchoFrame, Frame, GreyFrame, HistogramFrame
+from ads6311_drivers.frames import EchoFrame, Frame, GreyFrame, HistogramFrame, untouched_zeros
 from ads6311_drivers.geometry import BAND_ROWS, COLS, ROWS, SEGMENT_COLS, SPADS_PER_SIDE, WINDOW_BINS
 from ads6311_drivers.scan import plan_scan
 from ads6311_drivers.settings import Settings
@@ -102,12 +99,6 @@ class ImageBuilder:
             even, odd = odd, even
         options = (roll.info.position % self._wire.h_rolls,) if "counts" in arrays else self._options
         self._kernel(even, odd, roll.stride, spad_rows, segments, *options, *arrays.values())
-
-
-def untouched_zeros(shape: tuple[int, ...], dtype: type[np.generic]) -> NDArray[Any]:
-    """Memory that the system zeroes a page at a time, on first use. numpy zeroes up to 32 MB of it at once."""
-    memory = mmap.mmap(-1, math.prod(shape) * np.dtype(dtype).itemsize, access=mmap.ACCESS_COPY)
-    return np.frombuffer(memory, dtype).reshape(shape)
 
 
 def _read_only(data: Bytes) -> Bytes:

@@ -8,6 +8,7 @@ from collections.abc import Generator, Iterator
 from pathlib import Path
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 from ads6311.dumps.source import Dump
@@ -17,10 +18,11 @@ from ads6311_drivers.errors import InputError
 from ads6311_drivers.files import open_bytes
 from ads6311_drivers.frames import Frame
 from ads6311_drivers.links import Chunk
+from ads6311_drivers.links.packing import to_raw12
 from ads6311_drivers.settings import Settings
 
 SCRIPT_NAME = "settings.txt"
-RAW12, INFO = 0x2C, 0x30  # CSI-2 data types
+RAW12, INFO, FIRST_LONG_TYPE = 0x2C, 0x30, 0x10  # CSI-2 data types. A short packet marks a frame's start or the like
 TYPE_MASK, CHANNEL_SHIFT = 0x3F, 6  # of a packet's data identifier
 HEAD_TOKENS, CRC_TOKENS = 4, 2
 BLOCK_BYTES = 1 << 20
@@ -109,38 +111,40 @@ class GrabberDump(_PacketDump):
 
     def _chunks(self) -> Generator[Chunk, None, None]:
         for path in self.files:
-            packets = list(_packets(path))
-            if not packets:
-                raise InputError(f"{path} holds no packet. Copy it again, or take it out of the folder.")
-            channels = [channel for channel, _ in packets]
-            if channels == [0, 1] * (len(packets) // 2):  # the decoder knows the odd columns by their coming first
-                packets[::2], packets[1::2] = packets[1::2], packets[::2]
-            yield Chunk(np.concatenate([payload for _, payload in packets]), aligned=True)
+            yield Chunk(_payloads(path), aligned=True)
 
 
-def _packets(path: Path) -> Iterator[tuple[int, NDArray[np.uint8]]]:
-    """Each long packet's virtual channel and payload."""
+def _payloads(path: Path) -> NDArray[np.uint8]:
+    """Those of a grabber's long packets, in wire order."""
     from ads6311.dumps.text import read_numbers  # imports numba, which takes a while
 
-    for values, lengths, numbers in read_numbers(path, 16):
-        for line, number in zip(np.split(values, lengths.cumsum()[:-1]), numbers, strict=True):
-            identifier, low, high = [*line[:3].tolist(), 0, 0][:3]
-            if (kind := identifier & TYPE_MASK) < 0x10:  # a short packet, such as a frame's start
-                continue
-            size = low + (high << 8)
-            count = size * 2 // 3 if kind == RAW12 else size
-            if kind not in (RAW12, INFO) or not size or (kind == RAW12 and size % 3):
-                raise InputError(
-                    f"{path}, line {number}: the chip sends no packet of type {kind:#x} with {size} bytes. "
-                    "Check that this is a grabber dump."
-                )
-            if not 0 <= len(line) - HEAD_TOKENS - count <= CRC_TOKENS:
-                raise InputError(
-                    f"{path}, line {number}: it has {len(line)} words, and its header announces "
-                    f"{HEAD_TOKENS + count + CRC_TOKENS}. The file is damaged or cut short: copy it again."
-                )
-            payload = line[HEAD_TOKENS : HEAD_TOKENS + count]
-            if kind == RAW12:
-                first, second = payload[::2], payload[1::2]
-                payload = np.stack([first >> 4, second >> 4, first & 15 | (second & 15) << 4], axis=1).ravel()
-            yield identifier >> CHANNEL_SHIFT, payload.astype(np.uint8)
+    empty = InputError(f"{path} holds no packet. Copy it again, or take it out of the folder.")
+    if not (blocks := list(read_numbers(path, 16))):
+        raise empty
+    values, lengths, numbers = map(np.concatenate, zip(*blocks, strict=True))
+    starts = lengths.cumsum() - lengths
+    identifiers, low, high = (values.take(starts + at, mode="clip").astype(int) * (at < lengths) for at in range(3))
+    kinds, sizes = identifiers & TYPE_MASK, low + (high << 8)
+    counts = np.where(kinds == RAW12, sizes * 2 // 3, sizes)
+    lines = np.flatnonzero(kinds >= FIRST_LONG_TYPE)
+    if not len(lines):
+        raise empty
+    foreign = (sizes == 0) | ~((kinds == INFO) | ((kinds == RAW12) & (sizes % 3 == 0)))
+    spare = lengths - HEAD_TOKENS - counts
+    for at in lines[(foreign | (spare < 0) | (spare > CRC_TOKENS))[lines]]:
+        if foreign[at]:
+            raise InputError(
+                f"{path}, line {numbers[at]}: the chip sends no packet of type {kinds[at]:#x} with {sizes[at]} bytes. "
+                "Check that this is a grabber dump."
+            )
+        raise InputError(
+            f"{path}, line {numbers[at]}: it has {lengths[at]} words, and its header announces "
+            f"{HEAD_TOKENS + counts[at] + CRC_TOKENS}. The file is damaged or cut short: copy it again."
+        )
+    if (identifiers[lines] >> CHANNEL_SHIFT).tolist() == [0, 1] * (len(lines) // 2):
+        lines = lines.reshape(-1, 2)[:, ::-1].ravel()  # the decoder knows the odd columns by their coming first
+    parts = []
+    for alike in np.split(lines, np.flatnonzero(np.diff(kinds[lines]) | np.diff(sizes[lines])) + 1):
+        words = sliding_window_view(values, counts[alike[0]])[starts[alike] + HEAD_TOKENS].astype("<u2", copy=False)
+        parts.append(to_raw12(words.view(np.uint8), "words") if kinds[alike[0]] == RAW12 else words.astype(np.uint8))
+    return np.concatenate(parts, axis=None)

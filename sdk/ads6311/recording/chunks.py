@@ -67,7 +67,7 @@ class ChunkWriter:
         self._declare(Opcode.CHANNEL, records.Channel(number, topic, encoding, {}, number if json_schema else 0))
         return number
 
-    def add_message(self, channel: int, time_ns: int, sequence: int, data: bytes) -> None:
+    def add_message(self, channel: int, time_ns: int, sequence: int, data: bytes | memoryview) -> None:
         self._chunk.entries.setdefault(channel, []).append((time_ns, self._chunk.size))
         self._counts[channel] += 1
         length = _MESSAGE_HEAD.size - _RECORD_HEAD_BYTES + len(data)
@@ -136,7 +136,7 @@ class ChunkWriter:
         self._summary[opcode].append(record)
         self._pack(_bytes(record))
 
-    def _pack(self, data: bytes) -> None:
+    def _pack(self, data: bytes | memoryview) -> None:
         chunk = self._chunk
         if not chunk.packed:
             chunk.packed.append(self._compressor.begin())

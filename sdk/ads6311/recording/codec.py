@@ -12,9 +12,8 @@ from numpy.typing import NDArray
 from pydantic import Field
 
 from ads6311.frame_file import MAX_ECHOES, Count, Scalars
-from ads6311_drivers.decode.image import untouched_zeros
 from ads6311_drivers.errors import InputError
-from ads6311_drivers.frames import EchoFrame, Frame, GreyFrame, HistogramFrame, Sampling
+from ads6311_drivers.frames import EchoFrame, Frame, GreyFrame, HistogramFrame, Sampling, untouched_zeros
 from ads6311_drivers.geometry import COLS, MAX_BINS, MAX_COUNT, ROWS, SPADS_PER_SIDE, WINDOW_BINS
 from ads6311_drivers.roi import BANDS
 from ads6311_drivers.settings import Settings
@@ -22,6 +21,7 @@ from ads6311_drivers.settings import Settings
 KINDS: dict[str, type[Frame]] = {"echo": EchoFrame, "histogram": HistogramFrame, "grey": GreyFrame}
 MODES = {kind: mode for mode, kind in KINDS.items()}
 _LENGTH = struct.Struct("<I")
+_BLOCK_WORDS = 1 << 18  # stay in the processor's cache from one step to the next
 _WHOLE = (0, ROWS, 0, COLS)
 
 
@@ -43,7 +43,7 @@ class _Array(NamedTuple):
     """Its value outside the box."""
 
 
-def encode(frame: Frame) -> bytes:
+def encode(frame: Frame) -> memoryview:
     """The low bytes of a 16-bit array come first, then the high ones: that halves the time that LZ4 takes."""
     mode, box = MODES[type(frame)], _box(frame)
     depth = 1 if mode == "grey" else getattr(frame, "window_start" if mode == "echo" else "histograms").shape[-1]
@@ -60,19 +60,23 @@ def encode(frame: Frame) -> bytes:
         },
         default=lambda value: value.tolist(),
     ).encode()
-    parts: list[Any] = [_LENGTH.pack(len(header)), header]
+    parts = [np.frombuffer(_LENGTH.pack(len(header)) + header, np.uint8)]
     for name, dtype, shape, _ in _arrays(mode, depth):
         array = getattr(frame, name)
         if array.shape != shape or array.dtype != dtype:
             raise InputError(
                 f"This frame's {name} is {array.dtype} {list(array.shape)}. Make it {np.dtype(dtype)} {list(shape)}."
             )
-        array = np.ascontiguousarray(array[_window(box)])
-        if array.itemsize == 2:
-            parts.append(array.astype(np.uint8))
-            array = np.right_shift(array, 8, out=np.empty(array.shape, np.uint8), casting="unsafe")
-        parts.append(array)
-    return b"".join(parts)
+        parts.append(array[_window(box)].ravel())
+    message = np.empty(sum(part.nbytes for part in parts), np.uint8)
+    for part, place in zip(parts, np.split(message, np.cumsum([part.nbytes for part in parts[:-1]])), strict=True):
+        if part.itemsize == 2:
+            low, high = place.reshape(2, -1)
+            for block in _blocks(len(part)):
+                low[block], high[block] = part[block], part[block] >> 8
+        else:
+            place[:] = part.view(np.uint8)
+    return message.data
 
 
 def decode(message: bytes | memoryview) -> Frame:
@@ -131,15 +135,21 @@ def _values(data: NDArray[np.uint8], array: _Array) -> NDArray[Any]:
     if np.dtype(array.dtype).itemsize != 2:
         return data.copy().view(array.dtype)
     low, high = data.reshape(2, -1)
-    words = high.astype("<u2")
-    words <<= 8
-    words |= low
-    values = words.view(array.dtype)
+    values = np.empty(len(low), array.dtype)
     # The kernels index tables by these.
     least, most = {"window_start": (-1, MAX_BINS - 1), "histograms": (0, MAX_COUNT)}.get(array.name, (0, None))
-    if most and not least <= values.min() <= values.max() <= most:
-        raise ValueError(f"its {array.name} runs outside {least} to {most}")
+    for block in _blocks(len(values)):
+        words = values[block]
+        words[:] = high[block]
+        words <<= 8
+        words |= low[block]
+        if most and not least <= words.min() <= words.max() <= most:
+            raise ValueError(f"its {array.name} runs outside {least} to {most}")
     return values
+
+
+def _blocks(count: int) -> list[slice]:
+    return [slice(start, start + _BLOCK_WORDS) for start in range(0, count, _BLOCK_WORDS)]
 
 
 def _placed(values: NDArray[Any], array: _Array, box: tuple[int, ...]) -> NDArray[Any]:

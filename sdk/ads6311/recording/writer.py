@@ -9,6 +9,7 @@ import threading
 import time
 import zlib
 from collections import deque
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
 
@@ -27,7 +28,7 @@ PATIENT_QUEUE_BYTES = 5_000_000  # for a source that loses nothing by waiting: e
 class Message(NamedTuple):
     topic: str
     time_ns: int
-    data: bytes
+    data: bytes | memoryview
     sequence: int = 0
 
 
@@ -120,11 +121,17 @@ class FileWriter:
 
     def _run(self) -> None:
         try:
-            due_s = time.monotonic() + FLUSH_S
-            while self._step(due_s - time.monotonic()):
-                if time.monotonic() >= due_s:
-                    self._flush()
-                    due_s = time.monotonic() + FLUSH_S
+            # A sync can take seconds on a memory card, so writing never waits for one.
+            with ThreadPoolExecutor(1, "ads6311-sync") as disk:
+                due_s, synced = time.monotonic() + FLUSH_S, disk.submit(os.fsync, self._file.fileno())
+                while self._step(due_s - time.monotonic()):
+                    if time.monotonic() >= due_s:
+                        self._flush()
+                        due_s = time.monotonic() + FLUSH_S
+                        if synced.done():
+                            synced.result()
+                            synced = disk.submit(os.fsync, self._file.fileno())
+                synced.result()  # the system tells of a failed write only once
             self._flush()
             self._mcap.finish()
             os.fsync(self._file.fileno())
@@ -145,9 +152,7 @@ class FileWriter:
         if message.topic == layout.FRAMES:
             self._add(message)
             if not self._has_frame:
-                self._mcap.flush()
-                self._path.replace(self._target)
-                self._has_frame = True
+                self._take_name()
         else:
             self._samples.append(message)
         with self._changed:
@@ -155,6 +160,16 @@ class FileWriter:
             self._queued_bytes -= len(message.data)
             self._changed.notify_all()
         return True
+
+    def _take_name(self) -> None:
+        """Content before name, or a power cut could leave an empty file in the place of an old one."""
+        self._mcap.flush()
+        os.fsync(self._file.fileno())
+        self._path.replace(self._target)
+        self._has_frame = True
+        with contextlib.suppress(OSError), contextlib.ExitStack() as opened:  # not every system can sync a folder
+            opened.callback(os.close, folder := os.open(self._target.parent, os.O_RDONLY))
+            os.fsync(folder)
 
     def _flush(self) -> None:
         """Samples get chunks of their own, so that they can be read without unpacking any frame."""

@@ -1,4 +1,7 @@
+import contextlib
 import json
+import os
+import queue
 import signal
 import subprocess
 import sys
@@ -151,6 +154,30 @@ def test_a_killed_recorder_keeps_even_the_frames_that_no_other_followed(made, sa
         assert (len(recording), recording.cut_short) == (5, True)
         same(recording[4], made(5).frame(4))
     assert "was cut short" in caplog.text
+
+
+def test_frames_are_synced_to_the_disk_as_they_come_and_a_stuck_sync_holds_none_up(made, tmp_path, monkeypatch):
+    path, source, synced, disk_back = tmp_path / "drive.mcap", made(3), queue.Queue(), threading.Event()
+
+    def sync(_):
+        if threading.current_thread().name.startswith("ads6311-sync") and path.stat().st_size > first_bytes:
+            synced.put(path.read_bytes())
+            disk_back.wait(30)
+
+    monkeypatch.setattr("ads6311.recording.writer.FLUSH_S", 0.01)
+    with Recorder(source, path, calibration=False) as recorder, contextlib.ExitStack() as afterwards:
+        afterwards.callback(disk_back.set)
+        first_bytes = path.stat().st_size
+        monkeypatch.setattr(os, "fsync", sync)
+        recorder.write(source.frame(0))
+        (tmp_path / "cut.mcap").write_bytes(content := synced.get(timeout=10))
+        recorder.write(source.frame(1))
+        deadline_s = time.monotonic() + 10
+        while path.stat().st_size == len(content):
+            assert time.monotonic() < deadline_s
+            time.sleep(0.005)
+    with Recording(tmp_path / "cut.mcap") as cut:
+        assert (len(cut), cut.cut_short) == (1, True)
 
 
 def test_a_full_disk_is_reported_and_what_fitted_opens(tmp_path):
