@@ -7,7 +7,7 @@ BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --disable-pip-version-check --no-compile
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint bench
+.PHONY: demo test lint bench bench-long
 
 demo: $(VENV)/.installed
 	$(BIN)/python -m ads6311 demo
@@ -27,6 +27,10 @@ bench: $(VENV)/.installed-dev
 		echo; echo "== $$script"; $(BIN)/python $$script || missed="$$missed $$script"; \
 	done; \
 	test -z "$$missed" || { echo; echo "Missed a target:$$missed"; exit 1; }
+
+# The same with the ten-minute soak, every unit of the station, and more cuts of a firmware update.
+bench-long: export BENCH_LONG := 1
+bench-long: bench
 
 # The pip that comes with Python resolves these packages much more slowly than a new one.
 $(BIN)/pip:

@@ -10,8 +10,6 @@ import contextlib
 import logging
 import math
 import random
-import sys
-import time
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
@@ -159,44 +157,35 @@ def fewest(bus: str, length: int) -> tuple[int, float]:
     return writes + reads, 7 * (writes + reads) * BYTE_S[bus]
 
 
-def measure(bus: str) -> bool:
+def measure(bus: str) -> tuple[float, int, bool]:
+    """The seconds and the transactions of a full-size update, and whether that image then runs."""
     bench, image = Bench(bus, timed=True), image_for(bus, boot.MAX_IMAGE_BYTES)
-    began_ns, began_cpu_s = bench.module.clock.monotonic_ns(), time.process_time()
+    began_ns = bench.module.clock.monotonic_ns()
     bench.update(image)
-    took_s, count = (bench.module.clock.monotonic_ns() - began_ns) / 1e9, len(bench.sent)
-    least, least_s = fewest(bus, image.length)
-    print(
-        f"{bus:4} {image.length} bytes: {took_s:5.1f} s (wire alone {least_s:5.1f} s), {count} transactions (fewest "
-        f"{least}; {count / least:.2f} times, target {MOST_OVER_FEWEST[bus]}), "
-        f"{time.process_time() - began_cpu_s:.1f} s of CPU with the simulator",
-        flush=True,
-    )
-    return count <= MOST_OVER_FEWEST[bus] * least and bench.module.mcu.program.image == image.data
+    took_s = (bench.module.clock.monotonic_ns() - began_ns) / 1e9
+    return took_s, len(bench.sent), bench.module.mcu.program.image == image.data
 
 
-def main() -> int:
+def main() -> None:
+    from harness import LONG, finish, heading, row  # the tests load this file without it
+
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--points", type=int, default=200, help="random points for each bus and kind of cut")
+    parser.add_argument("--points", type=int, default=200 if LONG else 20, help="random ones, for each bus and cut")
     parser.add_argument("--chunk-bytes", type=int, default=SMALL_CHUNK_BYTES, help="of the three chunks; up to 10240")
     parser.add_argument("--buses", nargs="+", choices=BOARDS, default=list(BOARDS))
-    parser.add_argument("--workers", type=int)
     options = parser.parse_args()
-    met = True
-    with ProcessPoolExecutor(options.workers, initializer=logging.disable) as pool:
-        for bus in options.buses:
-            steps, anywhere = find_cuts(bus, options.points, options.chunk_bytes)
-            flaws = list(filter(None, pool.map(partial(survive, chunk_bytes=options.chunk_bytes), steps + anywhere)))
-            print(
-                f"{bus:4} power and link each cut at {len(steps) // 2} steps and {options.points} random points: "
-                f"{len(flaws)} of {len(steps + anywhere)} second runs went wrong (target 0)",
-                *flaws[:10],
-                sep="\n",
-                flush=True,
-            )
-            met &= not flaws
-        met &= all(list(pool.map(measure, options.buses)))
-    return 0 if met else 1
+    with ProcessPoolExecutor(initializer=logging.disable) as pool:
+        for bus, (took_s, count, runs) in zip(options.buses, pool.map(measure, options.buses), strict=True):
+            heading(f"Firmware over {bus}")
+            least, least_s = fewest(bus, boot.MAX_IMAGE_BYTES)
+            row(f"update of {boot.MAX_IMAGE_BYTES:,} bytes", took_s, "s", beside=f"the wire alone: {least_s:.0f}")
+            row("  transactions", count, most=MOST_OVER_FEWEST[bus] * least, beside=f"fewest possible: {least:,}")
+            row("  another image runs", not runs, most=0)
+            cuts = [cut for kind in find_cuts(bus, options.points, options.chunk_bytes) for cut in kind]
+            flaws = list(filter(None, pool.map(partial(survive, chunk_bytes=options.chunk_bytes), cuts)))
+            row("second runs that went wrong", len(flaws), f"of {len(cuts)}", most=0, beside="; ".join(flaws[:3]))
+    finish()
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    main()

@@ -7,10 +7,11 @@ import logging
 import os
 import random
 import signal
-import sys
 import threading
 import time
 from unittest import mock
+
+from harness import finish, heading, row
 
 from ads6311_drivers.rig import Rig
 from ads6311_drivers.settings import Roi, Settings
@@ -60,24 +61,22 @@ def after_ctrl_c_s(rig, trouble):
 def main():
     logging.getLogger("ads6311_drivers").setLevel(logging.CRITICAL)
     signal.signal(signal.SIGINT, signal.default_int_handler)
-    module, results = VirtualModule(clock=RealTimeClock()), []
+    module = VirtualModule(clock=RealTimeClock())
+    heading("Laser off")
     with Bench(module) as bench:
         rig = Rig(serial=module.serial, control=bench.control, data=bench.data, limits=module.limits, settings=SETTINGS)
         with rig.open_device() as device:
             for name in FAULTS:
                 worst_s = max(after_fault_s(module, device, name) for _ in range(REPEATS))
-                results.append((f"laser off after {name}, worst of {REPEATS}", worst_s, FAULT_TARGET_S))
+                row(f"after {name}, worst of {REPEATS}", 1e3 * worst_s, "ms", most=1e3 * FAULT_TARGET_S)
         for name, trouble in {
             "while streaming": lambda: None,
             "in a stall": lambda: module.inject("stall", duration_s=1),
             "with a bridge that has hung": mock.patch.object(VirtualUsbIss, "answer", return_value=b"").start,
         }.items():
-            results.append((f"Ctrl-C {name}", after_ctrl_c_s(rig, trouble), CTRL_C_TARGET_S))
-    print(f"{'ms, on a simulated module':44}{'taken':>8}{'target':>8}")
-    for name, taken_s, target_s in results:
-        print(f"{name:44}{1000 * taken_s:8.0f}{1000 * target_s:8.0f}{'  MISSED' * (taken_s > target_s)}")
-    return int(any(taken_s > target_s for _, taken_s, target_s in results))
+            row(f"Ctrl-C {name}", 1e3 * after_ctrl_c_s(rig, trouble), "ms", most=1e3 * CTRL_C_TARGET_S)
+    finish()
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    main()

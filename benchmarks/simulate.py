@@ -1,20 +1,16 @@
 """The simulator's speed and memory, through the driver and on every core. Exits 1 if a target is missed."""
 
-import json
 import os
-import resource
-import statistics
-import subprocess
-import sys
 import tempfile
-import time
 from collections.abc import Callable
 from contextlib import closing
 from pathlib import Path
+from unittest import mock
 
 import numba
 import numpy as np
 import trimesh
+from harness import Cost, finish, fresh, heading, median, peak_mb, row, timed
 
 from ads6311_drivers.device import Device
 from ads6311_drivers.errors import InputError
@@ -32,24 +28,16 @@ MOST_GROWTH = 10
 TINY = Roi(first_band=16, bands=1, first_segment=8, segments=1)
 
 
-def timed(work: Callable[[], object]) -> tuple[float, float]:
-    """Seconds on the wall, and of CPU time."""
-    wall, cpu = time.perf_counter(), time.process_time()
-    work()
-    return time.perf_counter() - wall, time.process_time() - cpu
-
-
-def frame_times(module: VirtualModule, settings: Settings, count: int) -> list[tuple[float, float]]:
+def frame_times(module: VirtualModule, settings: Settings, count: int) -> list[Cost]:
     with Device(module.control, module.data, module.clock, limits=module.limits) as device:
         device.configure(settings)
         with closing(device.frames()) as frames:
             return [timed(lambda: next(frames)) for _ in range(count)]
 
 
-def steady(module: VirtualModule, settings: Settings, count: int) -> tuple[float, float]:
+def steady(module: VirtualModule, settings: Settings, count: int) -> Cost:
     """The median frame after the first."""
-    wall, cpu = zip(*frame_times(module, settings, count + 1)[1:], strict=True)
-    return statistics.median(wall), statistics.median(cpu)
+    return median(frame_times(module, settings, count + 1)[1:])
 
 
 def hall(*things: Thing, speed_m_s: float = 1.0) -> Scene:
@@ -77,12 +65,12 @@ def terrain(triangles: int) -> trimesh.Trimesh:
     return trimesh.Trimesh(np.c_[x, y, 0.3 + 0.2 * np.sin(3 * x) * np.sin(4 * y)], faces, process=False)
 
 
-def first_frames(build: Callable[[], Scene], count: int = 1) -> tuple[float, float]:
+def first_frames(build: Callable[[], Scene], count: int = 1) -> Cost:
     """From nothing: making the scene and the module count too."""
     return timed(lambda: frame_times(VirtualModule(build()), Settings(), count))
 
 
-def refusal(path: Path, text: str) -> tuple[float, float]:
+def refusal(path: Path, text: str) -> Cost:
     path.write_text(text)
 
     def load() -> None:
@@ -96,15 +84,10 @@ def refusal(path: Path, text: str) -> tuple[float, float]:
     return timed(load)
 
 
-def export(path: str) -> None:
-    terrain(MOST_TRIANGLES).export(path)
-    print("{}")
-
-
-def largest(path: str) -> None:
+def largest_mb(path: Path) -> float:
     """The largest mesh file, moving, in the mode with the largest frames."""
-    frame_times(VirtualModule(hall(Mesh(file=Path(path)))), Settings(mode="histogram"), 2)
-    print(json.dumps({"peak_mb": peak_mb()}))
+    frame_times(VirtualModule(hall(Mesh(file=path))), Settings(mode="histogram"), 2)
+    return peak_mb()
 
 
 def every_mode() -> None:
@@ -112,28 +95,20 @@ def every_mode() -> None:
         frame_times(VirtualModule(), Settings(mode=mode, roi=TINY), 1)
 
 
-def peak_mb() -> float:
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (1e6 if sys.platform == "darwin" else 1e3)
-
-
-def fresh_process(*arguments: str, **variables: str) -> dict[str, float]:
-    command, environment = [sys.executable, __file__, *arguments], {**os.environ, **variables}
-    return json.loads(subprocess.run(command, env=environment, check=True, capture_output=True).stdout)
-
-
-def stream() -> None:
+def stream() -> tuple[Cost, float]:
+    """The cost of the first frames, and the memory that numba alone takes."""
     numba.njit(lambda: 0)()  # the compiler's own memory is shared with the decoder and the DSP
-    loaded_mb = peak_mb()
-    wall, cpu = timed(every_mode)
+    loaded_mb, cost = peak_mb(), timed(every_mode)
     frame_times(VirtualModule(), Settings(), 10)
-    print(json.dumps({"wall": wall, "cpu": cpu, "loaded_mb": loaded_mb, "peak_mb": peak_mb()}))
+    return cost._replace(peak_mb=peak_mb()), loaded_mb
 
 
-def main() -> int:
+def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
-        cold, warm = (fresh_process("--stream", NUMBA_CACHE_DIR=folder) for _ in range(2))
-        fresh_process("--export", f"{folder}/terrain.stl")  # a child starts with its parent's peak memory on record
-        largest_mb = fresh_process("--largest", f"{folder}/terrain.stl")["peak_mb"]
+        with mock.patch.dict(os.environ, NUMBA_CACHE_DIR=folder):
+            (cold, _), (warm, loaded_mb) = fresh(stream), fresh(stream)
+        terrain(MOST_TRIANGLES).export(mesh := Path(folder, "terrain.stl"))
+        mesh_mb = fresh(largest_mb, mesh)
         box = '[[objects]]\nkind = "box"\nposition_m = [3, 0]\nsize_m = [1, 1, 1]\n'
         refused = refusal(Path(folder, "large.toml"), box * (MOST_OBJECTS + 1))
     every_mode()
@@ -149,9 +124,9 @@ def main() -> int:
     SimulatedFixture(bench).set_target("reflector", 3.5)
     draws = ROWS * COLS * MAX_BINS
     every_bin = timed(lambda: np.random.default_rng(0).binomial(3600, 1.5e-5, draws // 8))
-    rows = [  # name, seconds on the wall and of CPU time, most seconds on the wall
+    rows = [  # name, cost, most seconds on the wall
         ("still indoor scene, echo frame", steady(VirtualModule(), Settings(), 30), 1 / 20),
-        ("  baseline: one numpy draw a bin", (8 * every_bin[0], 8 * every_bin[1]), None),
+        ("  baseline: one numpy draw a bin", Cost(8 * every_bin.wall_s, 8 * every_bin.cpu_s), None),
         ("moving indoor scene, echo frame", steady(VirtualModule(hall()), Settings(), 5), 1 / 3),
         ("moving, histogram frame", steady(VirtualModule(hall()), Settings(mode="histogram"), 1), 2),
         ("noon sun, echo frame", steady(VirtualModule("noon-sun"), Settings(), 2), None),
@@ -166,27 +141,17 @@ def main() -> int:
         ("refusing a file past the limit", refused, 0.5),
         ("grey frame, laser off", steady(bench, Settings(mode="grey", laser_outputs=0), 10), None),
         ("histogram frame of 96 pixels", steady(bench, Settings(mode="histogram", roi=TINY), 200), None),
-        ("compiling, decoder included", (cold["wall"], cold["cpu"]), 20),
+        ("compiling, decoder included", cold, 20),
     ]
-    missed = False
-    print(f"{'ms':34}{'wall':>10}{'CPU':>10}{'target':>8}")
-    for name, (wall, cpu), target in rows:
-        miss, shown = target is not None and wall > target, f"{1000 * target:.0f}" if target else ""
-        print(f"{name:34}{1000 * wall:10.1f}{1000 * cpu:10.1f}{shown:>8}{'  MISSED' * miss}")
-        missed |= miss
-    for name, ((small, _), (large, _)) in growth.items():
-        miss = large >= MOST_GROWTH * small
-        print(f"{name}: {small:.2f} s to {large:.2f} s (target under {MOST_GROWTH} times){'  MISSED' * miss}")
-        missed |= miss
-    miss = largest_mb > MOST_MB
-    print(f"MB for a moving mesh at the limit: {largest_mb:.0f} (target {MOST_MB}){'  MISSED' * miss}")
-    missed |= miss
-    streaming_mb = warm["peak_mb"] - warm["loaded_mb"]
-    miss, whole_mb = streaming_mb > MOST_STREAMING_MB, warm["peak_mb"]
-    print(f"MB to stream: {streaming_mb:.0f} (target {MOST_STREAMING_MB}), of {whole_mb:.0f} in all{'  MISSED' * miss}")
-    return int(missed or miss)
+    heading("Simulator")
+    for name, cost, most_s in rows:
+        row(name, 1e3 * cost.wall_s, "ms", most=most_s and 1e3 * most_s, beside=f"CPU: {1e3 * cost.cpu_s:,.1f}")
+    for name, (small, large) in growth.items():
+        row(name, large.wall_s / small.wall_s, "times", most=MOST_GROWTH, beside=f"from {small.wall_s:.2f} s")
+    row("memory for a moving mesh at the limit", mesh_mb, "MB", most=MOST_MB)
+    row("memory to stream, above numba's", warm.peak_mb - loaded_mb, "MB", most=MOST_STREAMING_MB, peak_mb=warm.peak_mb)
+    finish()
 
 
 if __name__ == "__main__":
-    steps = {"--stream": stream, "--export": export, "--largest": largest}
-    sys.exit(steps[sys.argv[1]](*sys.argv[2:]) if sys.argv[1:] else main())
+    main()

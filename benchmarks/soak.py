@@ -1,4 +1,4 @@
-"""Streams for ten minutes while 1,000 faults strike, at random times and so often on top of one another.
+"""Streams while 100 faults a minute strike, at random times and so often on top of one another. Exits 1 on a miss.
 
 The simulated module runs in another process, behind two USB-ISS bridges, a UART and a frame grabber's socket. It sends
 frames that were rendered beforehand, and each band that arrives is compared with them. Linux only.
@@ -9,7 +9,6 @@ import collections
 import faulthandler
 import itertools
 import logging
-import multiprocessing
 import os
 import random
 import resource
@@ -21,6 +20,7 @@ from pathlib import Path
 from unittest import mock
 
 import numpy as np
+from harness import LONG, SPAWN, finish, heading, row
 
 from ads6311_drivers.decode import Decoder
 from ads6311_drivers.device import Device
@@ -36,6 +36,7 @@ IMAGES = 13  # each with noise of its own
 STALL_TIMEOUT_S = 0.5  # shorter than the default, so that some stalls are ridden out and others reconnect
 HANG_S = 30.0  # without a frame. Each reset or unplugging costs about half a second, and they come in runs
 MOST_GROWTH_MB = 2.0  # less than one frame
+FAULTS_A_MINUTE = 100
 FAULTS = {
     "bit-errors": lambda draw: {"count": draw.randint(1, 3), "bus": draw.choice(["mcu", "chip"])},
     "lost-roll": lambda draw: {"count": draw.randint(1, 9)},
@@ -128,13 +129,12 @@ def footprint():
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seconds", type=float, default=600)
-    parser.add_argument("--faults", type=int, default=1000)
-    options = parser.parse_args()
+    parser.add_argument("--seconds", type=float, default=600 if LONG else 30)
+    seconds = parser.parse_args().seconds
+    faults = round(seconds * FAULTS_A_MINUTE / 60)
     logging.getLogger("ads6311_drivers").setLevel(logging.CRITICAL)
-    context = multiprocessing.get_context("spawn")
-    ours, theirs = context.Pipe()
-    context.Process(target=serve, args=(theirs, options.seconds, options.faults), daemon=True).start()
+    ours, theirs = SPAWN.Pipe()
+    SPAWN.Process(target=serve, args=(theirs, seconds, faults), daemon=True).start()
     theirs.close()
     control, data, uart, limits, bank = ours.recv()
     rig = Rig(
@@ -151,7 +151,7 @@ def main():
         device.configure(SETTINGS)
         ours.send("strike")
         last_s = start_s = time.monotonic()
-        end_s, longest_gap_s = start_s + options.seconds + 2, 0.0
+        end_s, longest_gap_s = start_s + seconds + 2, 0.0
         faulthandler.dump_traceback_later(HANG_S, exit=True)
         while last_s < end_s:
             try:
@@ -182,28 +182,18 @@ def main():
     )
     counts, false_faults = device.statistics, sum(count for name, count in endings.items() if "false" in name)
     starts = 1 + counts.reconnections + endings.total()
-    print(f"{options.faults} faults of {len(FAULTS)} kinds in {options.seconds:g} s, on a simulated module: {counts}")
-    print(f"{resets} resets, and these errors: {dict(endings)}")
-    results = [
-        (f"longest wait for a frame: {longest_gap_s:.1f} s (target: under {HANG_S:g})", longest_gap_s < HANG_S),
-        (f"wrongly assembled frames: {judge.wrong} of {counts.frames} (target: 0)", not judge.wrong),
-        (
-            f"jumps in the numbering: {judge.renumberings} (target: only at the chip's {starts} starts)",
-            judge.renumberings <= starts,
-        ),
-        (f"faults reported that were none: {false_faults} (target: 0)", not false_faults),
-        (
-            f"memory: {early[0]:.1f} to {late[0]:.1f} MB (target: +{MOST_GROWTH_MB:g})",
-            late[0] - early[0] < MOST_GROWTH_MB,
-        ),
-        (f"file handles: {early[1]} to {late[1]} (target: no more)", late[1] <= early[1]),
-        (f"threads: {early[2]} to {late[2]} (target: no more)", late[2] <= early[2]),
-        (f"laser gate at the end: {'open' if gate_open else 'closed'}", not gate_open),
-    ]
-    for text, met in results:
-        print("  ok  " if met else " MISS ", text)
-    return int(not all(met for _, met in results))
+    heading(f"Soak: {faults} faults of {len(FAULTS)} kinds in {seconds:g} s")
+    row("reconnections", counts.reconnections, beside=f"{resets} resets; errors: {dict(endings)}")
+    row("longest wait for a frame", longest_gap_s, "s", most=HANG_S)
+    row("wrongly assembled frames", judge.wrong, f"of {counts.frames}", most=0)
+    row("jumps in the numbering", judge.renumberings, most=starts, beside="one at each of the chip's starts")
+    row("faults reported that were none", false_faults, most=0)
+    row("growth of memory", late[0] - early[0], "MB", most=MOST_GROWTH_MB, peak_mb=late[0])
+    row("growth of file handles", late[1] - early[1], most=0)
+    row("growth of threads", late[2] - early[2], most=0)
+    row("laser gate open at the end", gate_open, most=0)
+    finish()
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    main()

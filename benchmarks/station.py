@@ -1,14 +1,16 @@
 """The station on simulated units: verdicts, host computing, and how few lamp spots will do. Exits 1 on a miss.
 
-It prints a line for each unit as it goes. The default limits were set on units 100 and up, and never on these.
+The default limits were set on units 100 and up, and never on these.
 """
 
 import argparse
 import itertools
-import sys
+import random
 import tempfile
 import time
 from pathlib import Path
+
+from harness import LONG, finish, heading, peak_mb, row
 
 import ads6311
 from ads6311.calibration.capture import Recipe
@@ -20,7 +22,6 @@ from ads6311.calibration.fit import calibrate
 from ads6311.scoring import score
 from ads6311.station import Station
 from ads6311.station.report import write_report
-from ads6311.station.result import figure
 from ads6311_sim import SCENES, SimulatedFixture, defects
 
 MOST_HOST_S = 15.0
@@ -37,8 +38,8 @@ REASONS = {
 assert set(REASONS) == set(defects.DEFECTS)
 
 
-def run_unit(station: Station, folder: Path, unit: int, defect: str | None) -> tuple[bool, float]:
-    """Whether the verdict is right, and the CPU seconds of all but the simulator, with the record and the report."""
+def run_unit(station: Station, folder: Path, unit: int, defect: str | None, most_s: float | None) -> bool:
+    """Whether the verdict is right. Host computing is the CPU time of all but the simulator, the report included."""
     with ads6311.SimulatedSensor(unit=unit) as sensor:
         if defect:
             defects.apply(sensor.module, defect)
@@ -58,30 +59,21 @@ def run_unit(station: Station, folder: Path, unit: int, defect: str | None) -> t
         write_report(result, folder / f"{sensor.serial}-{defect or 'good'}.html")
         host_s = time.process_time() - began - simulator_s
     failures = [each.name for each in result.failures]
-    right = failures[:1] == ([REASONS[defect]] if defect else [])
-    values = " ".join(f"{figure(each.value):>7}" for each in result.measurements)
-    print(
-        f"{unit:4} {defect or 'good':13}{host_s:5.1f} s {values}  {result.verdict} {','.join(failures)}"
-        f"{f'  ({len(result.retakes)} retaken)' * bool(result.retakes)}{'  MISSED' * (not right)}",
-        flush=True,
-    )
-    return right, host_s
+    verdict = f"{result.verdict} {', '.join(failures)}" + f" ({len(result.retakes)} retaken)" * bool(result.retakes)
+    row(f"host computing, unit {unit}, {defect or 'good'}", host_s, "s", most=most_s, peak_mb=peak_mb(), beside=verdict)
+    return failures[:1] == ([REASONS[defect]] if defect else [])
 
 
-def verdicts(units: list[tuple[int, str | None]], keep: Path | None) -> bool:
-    print("unit, defect, host computing, and each measurement in the report's order", flush=True)
+def verdicts(units: list[tuple[int, str | None]], keep: Path | None) -> None:
     with tempfile.TemporaryDirectory() as scratch:
         folder = keep or Path(scratch)
         with Station(store=folder / "store.sqlite", captures=folder) as station:
-            outcomes = [run_unit(station, folder, *each) for each in units]
-    right, seconds = zip(*outcomes, strict=True)
-    most_s = max(seconds[1:] or seconds)  # the first may have had to compile the kernels
-    print(f"right verdicts: {sum(right)} of {len(right)}   target: all{'  MISSED' * (not all(right))}")
-    print(f"most host computing: {most_s:.1f} s   target: at most {MOST_HOST_S:g}{'  MISSED' * (most_s > MOST_HOST_S)}")
-    return all(right) and most_s <= MOST_HOST_S
+            # The first may have to compile the kernels.
+            right = [run_unit(station, folder, *each, MOST_HOST_S if at else None) for at, each in enumerate(units)]
+    row("right verdicts", sum(right), f"of {len(right)}", least=len(right))
 
 
-def spot_patterns(unit: int) -> bool:
+def spot_patterns(unit: int) -> None:
     """Wrong pixels over every scene, with calibrations that differ only in their spots."""
     shots = []
     for scene in SCENES:
@@ -100,27 +92,29 @@ def spot_patterns(unit: int) -> bool:
             spots = take_spots(bench, dark, ladder, beam)
             deglare = ads6311.Deglarer(calibrate(spots, ladder, wall, serial=sensor.serial))
             wrong[side] = sum(score(deglare(frame), truth).wrong for frame, truth in shots)
-            print(f"{side**2:3} spots: {wrong[side]:6} wrong pixels, {wrong[side] / wrong[7] - 1:+.1%}", flush=True)
-    held = all(wrong[side] <= (1 + MOST_RISE) * wrong[7] for side in (4, default))
-    print(f"target: at most {MOST_RISE:+.0%} with 16, and with the default {default**2}{'  MISSED' * (not held)}")
-    return held
+            rise, most = 100 * (wrong[side] / wrong[7] - 1), 100 * MOST_RISE if side in (4, default) else None
+            row(
+                f"rise in wrong pixels with {side**2} spots", rise, "%", most=most, beside=f"with 49: {wrong[7]} pixels"
+            )
 
 
-def main() -> int:
+def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--only", choices=("verdicts", "spots"))
+    parser.add_argument("--only", choices=("verdicts", "spots"), default=None if LONG else "verdicts")
     parser.add_argument("--first", type=int, default=0, help="the first unit's number")
-    parser.add_argument("--good", type=int, default=20, help="how many good units")
-    parser.add_argument("--defects", nargs="*", choices=REASONS, default=list(REASONS))
+    parser.add_argument("--good", type=int, default=20 if LONG else 1, help="how many good units")
+    parser.add_argument(
+        "--defects", nargs="*", choices=REASONS, default=[*REASONS] if LONG else random.sample([*REASONS], 1)
+    )
     parser.add_argument("--keep", type=Path, help="a folder for the store, the captures and the reports")
     options = parser.parse_args()
-    units = list(enumerate([None] * options.good + options.defects, options.first))
-    met = [
-        options.only == "spots" or verdicts(units, options.keep),
-        options.only == "verdicts" or spot_patterns(options.first),
-    ]
-    return int(not all(met))
+    heading("Station")
+    if options.only != "spots":
+        verdicts(list(enumerate([None] * options.good + options.defects, options.first)), options.keep)
+    if options.only != "verdicts":
+        spot_patterns(options.first)
+    finish()
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    main()

@@ -11,32 +11,29 @@ import os
 import random
 import secrets
 import signal
-import statistics
 import subprocess
 import sys
 import tempfile
 import threading
-import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
 import sqlalchemy as sa
+from harness import finish, heading, row, typical
+from harness.inputs import MEASUREMENTS, fill_store
 
 import ads6311
 from ads6311 import Calibration
-from ads6311.store import Measurement, Store, find_calibration, schema
+from ads6311.store import Store, find_calibration, schema
 from ads6311.store.address import locate
-from ads6311.store.rows import to_row
 
 PROJECT = Path(__file__).resolve().parents[1]
 WRITERS = 8
 SHARED_SERIALS = 3  # few, so that the writers compete for revision numbers
 KILL_WITHIN_S = 0.003  # of the start of an INSERT or a COMMIT: about as long as either takes
 LOOKUP_TARGET_MS = 50
-LOOKUPS = 30
 PROBES = 5  # units with a calibration of their own. The others share one
-MEASUREMENTS = [Measurement(name=f"figure {index}", value=index / 7, low=0, high=9) for index in range(12)]
 
 
 def make_calibration() -> Calibration:
@@ -76,7 +73,7 @@ def write(url: str, calibration: Calibration, marks: range, log: Path, doomed: b
             print(added.serial, added.revision, mark, file=file)
 
 
-def survive(url: str, calibration: Calibration, folder: Path, rounds: int) -> bool:
+def survive(url: str, calibration: Calibration, folder: Path, rounds: int) -> None:
     log, per_round = folder / f"{secrets.token_hex(4)}.log", 2
     starts, fork = itertools.count(1, per_round), multiprocessing.get_context("fork")
     exits = []
@@ -104,47 +101,33 @@ def survive(url: str, calibration: Calibration, folder: Path, rounds: int) -> bo
     lost, partial = len(acknowledged - whole), len(kept) - len(whole) + abs(payloads - len(kept))
     killed, crashed = exits.count(-signal.SIGKILL), sum(code not in (0, -signal.SIGKILL) for code in exits)
     cut_short = len(exits) * per_round - len(acknowledged)
-    print(f"  {WRITERS} writers at once: {len(acknowledged)} records acknowledged, {killed} writers killed")
-    print(f"  writes cut short: {cut_short}, of which {len(whole - acknowledged)} had been committed")
-    print(f"  lost {lost}, partial {partial}, writers that failed {crashed} (target 0 each)")
-    return cut_short > 0 and lost == partial == crashed == 0
+    committed = f"{killed} writers killed; {len(whole - acknowledged)} of these had been committed"
+    row(f"writes cut short, of {WRITERS} writers at once", cut_short, least=1, beside=committed)
+    row("records lost", lost, f"of {len(acknowledged)}", most=0)
+    row("partial records", partial, most=0)
+    row("writers that failed", crashed, most=0)
 
 
-def times_ms(work: Callable[[int], object]) -> list[float]:
-    work(0)
-    times = []
-    for index in range(LOOKUPS):
-        start = time.perf_counter()
-        work(index)
-        times.append((time.perf_counter() - start) * 1e3)
-    return times
-
-
-def look_up(url: str, calibration: Calibration, folder: Path, records: int) -> bool:
+def look_up(url: str, calibration: Calibration, folder: Path, records: int) -> None:
     store = Store(url)
-    row = to_row(store.add(calibration, measurements=MEASUREMENTS))
-    with connect(url) as connection:
-        for first in range(0, records, 5000):
-            keys = (
-                {"serial": f"U{n // 2:06}", "revision": n % 2 + 1} for n in range(first, min(first + 5000, records))
-            )
-            connection.execute(schema.revisions.insert(), [schema.seal(row | key) for key in keys])
+    fill_store(url, calibration, records)
     serials = [f"U{index * records // 2 // PROBES:06}" for index in range(PROBES)]
     for serial in serials:
         store.add(marked(calibration, serial, 1), measurements=MEASUREMENTS)
     calibration.save(folder / "unit.cal")
 
-    def find(index: int) -> None:
-        found = find_calibration(serials[index % PROBES], url)
-        assert found is not None and found.serial == serials[index % PROBES]
+    def find() -> None:
+        found = find_calibration(serial := random.choice(serials), url)
+        assert found is not None and found.serial == serial
 
-    found_ms, file_ms = times_ms(find), times_ms(lambda _: Calibration.load(folder / "unit.cal"))
-    print(
-        f"  look-up among {records:,} records, from connecting to a validated calibration: "
-        f"median {statistics.median(found_ms):.1f} ms, slowest {max(found_ms):.1f} ms (target {LOOKUP_TARGET_MS} ms)"
+    found_ms, file_ms = (1e3 * typical(work).wall_s for work in (find, lambda: Calibration.load(folder / "unit.cal")))
+    row(
+        f"connect and look up among {records:,} records",
+        found_ms,
+        "ms",
+        most=LOOKUP_TARGET_MS,
+        beside=f"from a file: {file_ms:.1f}",
     )
-    print(f"  baseline, the same calibration from a file: median {statistics.median(file_ms):.1f} ms")
-    return statistics.median(found_ms) < LOOKUP_TARGET_MS
 
 
 @contextlib.contextmanager
@@ -159,7 +142,7 @@ def scratch_schema(server: str) -> Iterator[str]:
             connection.execute(sa.schema.DropSchema(name, cascade=True))
 
 
-def main() -> int:
+def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--records", type=int, default=100_000)
     parser.add_argument("--rounds", type=int, default=5, help="of eight writers, half of which are killed")
@@ -167,9 +150,9 @@ def main() -> int:
     options = parser.parse_args()
     server = os.environ.get("ADS6311_TEST_POSTGRES", "")
     if not server and not options.sqlite_only:
-        return int(subprocess.call(["bash", PROJECT / ".ci/with-postgres", sys.executable, *sys.argv]) != 0)
+        sys.exit(subprocess.call(["bash", PROJECT / ".ci/with-postgres", sys.executable, *sys.argv]))
 
-    calibration, met = make_calibration(), True
+    calibration = make_calibration()
     with tempfile.TemporaryDirectory() as scratch, contextlib.ExitStack() as held:
         folder, tempfile.tempdir = Path(scratch), scratch  # so that the killed leave nothing elsewhere
         urls = {"SQLite": str(folder / "store.sqlite")}
@@ -177,13 +160,11 @@ def main() -> int:
             Store(server)  # names the extra, if the driver is missing
             urls["PostgreSQL"] = held.enter_context(scratch_schema(server))
         for name, url in urls.items():
-            print(name, flush=True)
-            safe = survive(url, calibration, folder, options.rounds)
-            quick = look_up(url, calibration, folder, options.records)
-            print("  met" if safe and quick else "  MISSED", flush=True)
-            met &= safe and quick
-    return int(not met)
+            heading(f"Store on {name}")
+            survive(url, calibration, folder, options.rounds)
+            look_up(url, calibration, folder, options.records)
+    finish()
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    main()

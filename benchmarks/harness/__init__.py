@@ -3,14 +3,17 @@
 It imports nothing heavy, because Linux starts a child's record of peak memory at its parent's.
 """
 
+import contextlib
+import math
 import multiprocessing
 import os
+import signal
 import statistics
 import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any, NamedTuple, NoReturn, TypeVar
@@ -18,6 +21,7 @@ from typing import Any, NamedTuple, NoReturn, TypeVar
 Result = TypeVar("Result")
 
 ADS6311 = (sys.executable, "-m", "ads6311")
+LONG = bool(os.environ.get("BENCH_LONG"))  # `make bench-long`: the full soak, and all of the station's units
 SPAWN = multiprocessing.get_context("spawn")
 
 _missed: list[str] = []
@@ -48,17 +52,40 @@ def typical(work: Callable[[], object], seconds: float = 0.5) -> Cost:
     return median(costs)
 
 
-def command(*words: object, cwd: Path | None = None, **variables: str) -> Cost:
+def command(*words: object, **variables: str) -> Cost:
     """Run a program to its end. The CPU time includes its children's, and the memory is that of the largest."""
-    with tempfile.TemporaryFile("w+") as output:
-        began_s, arguments = time.perf_counter(), [str(word) for word in words]
-        with subprocess.Popen(arguments, cwd=cwd, env=os.environ | variables, stdout=output, stderr=output) as child:
-            _, status, usage = os.wait4(child.pid, 0)
-        wall_s = time.perf_counter() - began_s
+    with _running(words, variables, subprocess.DEVNULL) as (_, costs):
+        pass
+    return costs[0]
+
+
+@contextlib.contextmanager
+def serving(*words: object) -> Iterator[list[Cost]]:
+    """Run a server from its first line of output until the block ends. The list then has its cost up to that line."""
+    began_s = time.perf_counter()
+    with _running(words, {}, subprocess.PIPE) as (child, costs):
+        try:
+            child.stdout.readline()
+            ready_s = time.perf_counter() - began_s
+            yield costs
+        finally:
+            os.kill(child.pid, signal.SIGINT)
+    costs[0] = costs[0]._replace(wall_s=ready_s)
+
+
+@contextlib.contextmanager
+def _running(words: Sequence[object], variables: dict[str, str], stdout: int) -> Iterator[tuple[Any, list[Cost]]]:
+    arguments, costs, began_s = [str(word) for word in words], [], time.perf_counter()
+    options = {"env": os.environ | variables, "stdin": subprocess.DEVNULL, "stdout": stdout}
+    # A shell starts a background job with SIGINT ignored, which its children would inherit.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    with tempfile.TemporaryFile("w+") as log, subprocess.Popen(arguments, stderr=log, **options) as child:
+        yield child, costs
+        _, status, usage = os.wait4(child.pid, 0)
+        costs.append(Cost(time.perf_counter() - began_s, usage.ru_utime + usage.ru_stime, usage.ru_maxrss * 1024 / 1e6))
         if status:
-            output.seek(0)
-            raise RuntimeError(f"`{' '.join(arguments)}` failed:\n{output.read()}")
-    return Cost(wall_s, usage.ru_utime + usage.ru_stime, usage.ru_maxrss * 1024 / 1e6)
+            log.seek(0)
+            raise RuntimeError(f"`{' '.join(arguments)}` failed:\n{log.read()[-2000:]}")
 
 
 def peak_mb() -> float:
@@ -98,12 +125,13 @@ def row(
     most: float | None = None,
     least: float | None = None,
     peak_mb: float | None = None,
+    most_mb: float = math.inf,
     beside: str = "",
 ) -> None:
     """Print a figure, and remember it if it misses its target."""
-    met = (most is None or value <= most) and (least is None or value >= least)
+    met = (most is None or value <= most) and (least is None or value >= least) and (peak_mb or 0) <= most_mb
     target = f"<= {figure(most)}" if most is not None else f">= {figure(least)}" if least is not None else ""
-    memory = "" if peak_mb is None else f"{peak_mb:.0f}"
+    memory = "" if peak_mb is None else f"{peak_mb:.0f}" + f">{most_mb:.0f}" * (peak_mb > most_mb)
     line = f"  {name:54}{figure(value):>10} {unit:9}{target:>10}{memory:>9}  {beside}"
     print(line.rstrip() + "  MISSED" * (not met), flush=True)
     if not met:
