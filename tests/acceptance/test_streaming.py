@@ -44,12 +44,17 @@ def test_each_mode_gives_counts_in_the_roi_and_nowhere_else(sensor, changes, arr
     assert np.flatnonzero(counted).tolist() == np.flatnonzero(frame.measured.any(1)).tolist() == [*range(84, 96)]
 
 
-def test_frames_come_in_order_at_the_rate_that_was_set(sensor):
+def test_frames_come_in_order_with_none_lost(sensor):
     frames = take(sensor, 8, roi=ads6311.Roi(first_band=12, bands=6), frame_rate_hz=5)
     assert np.diff([frame.sequence for frame in frames]).tolist() == [1] * 7
-    times_s = np.array([frame.band_time_ns for frame in frames]) / 1e9
-    assert (np.diff(times_s.ravel()) >= 0).all()
-    assert 1 / np.median(np.diff(times_s, axis=0)) == pytest.approx(5, rel=0.05)
+    assert (np.diff(np.ravel([frame.band_time_ns for frame in frames])) >= 0).all()
+
+
+def test_frames_come_at_the_rate_that_was_set(sensor):
+    """Of many short periods, a busy host disturbs only some."""
+    frames = take(sensor, 60, roi=MIDDLE.replace(segments=1), frame_rate_hz=20)
+    sequence, times_ns = np.transpose([(frame.sequence, frame.band_time_ns.max()) for frame in frames])
+    assert 1e9 / np.median(np.diff(times_ns) / np.diff(sequence)) == pytest.approx(20, rel=0.05)
 
 
 def test_counts_grow_in_step_with_the_exposure(sensor):
