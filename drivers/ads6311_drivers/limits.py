@@ -27,8 +27,8 @@ class Limits(SettingsModel):
     """A magnitude."""
     max_exposure_us: StrictFloat = Field(gt=0)
     """How long a laser channel may fire in one roll."""
-    max_duty_cycle: StrictFloat = Field(gt=0, le=1)
-    """Pulse width over laser period."""
+    max_duty_cycle: StrictFloat = Field(gt=0, lt=1)
+    """Pulse width over laser period. A 1 would be no limit at all, and is likely to have meant 1 %."""
     max_temperature_c: StrictFloat = Field(gt=-273.15, le=200)
 
     @property

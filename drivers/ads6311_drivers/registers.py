@@ -169,6 +169,7 @@ TX_EN = Field(4, 2, 4, 16)  # a bit for each laser trigger output
 SPADEN_IN3ROWS = Field(4, 0, 2, 16)  # SPAD rows per slot - 1
 MF_KN = tuple(Field(5 + tap // 2, 8 * (tap % 2), 8, 16) for tap in range(16))  # matched-filter taps
 IDLE_STEP_US = 10
+MAX_IDLE_US = SUB_IDLETIME.maximum * IDLE_STEP_US
 MAX_PLSWF = 16
 
 # Fields of one coordinate word: `COORDINATE_ROW.read([word])`.

@@ -1,24 +1,21 @@
 """How the chip measures. A Settings object that exists is one that the chip can run."""
 
-import math
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
+from ads6311_drivers import feasibility, timing
 from ads6311_drivers import registers as reg
-from ads6311_drivers import timing
 from ads6311_drivers._model import SettingsModel
 from ads6311_drivers.errors import SettingsError
 from ads6311_drivers.frames import Sampling
-from ads6311_drivers.geometry import BAND_ROWS, COLS, MAX_BINS, SEGMENT_COLS, WINDOW_BINS
+from ads6311_drivers.geometry import BAND_ROWS, COLS, MAX_BINS, SEGMENT_COLS
 from ads6311_drivers.guesses import Guesses
 from ads6311_drivers.roi import SEGMENTS, Roi
 from ads6311_drivers.wire import GREY_ROLLS, WireFormat
 
 __all__ = ["Guesses", "Roi", "Settings"]
 
-PULSE_WIDTH_TOLERANCE_NS = 0.05  # so that a width may be given to one decimal
-MAX_IDLE_US = reg.SUB_IDLETIME.maximum * reg.IDLE_STEP_US
 
 Byte = Annotated[int, Field(ge=0, le=255)]
 Address = Annotated[int, Field(ge=0, lt=reg.ROI_ADDRESS)]
@@ -63,7 +60,7 @@ class Settings(SettingsModel):
 
     frame_rate_hz: float | None = Field(default=None, ge=1e-6)
     """Reached by idling after each roll. None runs as fast as `idle_us` allows."""
-    idle_us: int = Field(default=0, ge=0, le=MAX_IDLE_US, multiple_of=reg.IDLE_STEP_US)
+    idle_us: int = Field(default=0, ge=0, le=reg.MAX_IDLE_US, multiple_of=reg.IDLE_STEP_US)
     sync: Literal["master", "slave"] = "master"
     trigger_input: bool = False
 
@@ -117,7 +114,7 @@ class Settings(SettingsModel):
             bin_width_s=self.bin_ns * 1e-9,
             exposure=self.exposure,
             laser_period_ns=self.period_clocks * 1000 / self.clock_mhz,
-            pulse_width_ns=self._true_pulse_width_ns,
+            pulse_width_ns=self.true_pulse_width_ns,
             first_bin=self.first_bin,
             band_rows=BAND_ROWS if self.roi.reads_lit_rows and self._rolls_tile_the_roi else 0,
             band_cols=self.segments_per_roll * SEGMENT_COLS if self.segments_per_roll else COLS,
@@ -132,7 +129,7 @@ class Settings(SettingsModel):
     @property
     def row_table(self) -> tuple[tuple[tuple[int, ...], ...], ...]:
         """[bands, places, slots]: the top SPAD rows in each segment, or in a 2D scan in each roll."""
-        return tuple(band * self._places if len(band) == 1 else band for band in self.roi.spad_rows)
+        return tuple(band * self.places if len(band) == 1 else band for band in self.roi.spad_rows)
 
     @property
     def wire(self) -> WireFormat:
@@ -156,12 +153,12 @@ class Settings(SettingsModel):
         """SUB_IDLETIME"""
         if self.frame_rate_hz is None:
             return self.idle_us // reg.IDLE_STEP_US
-        return round((1e6 / self.frame_rate_hz / self.wire.rolls - self._busy_us) / reg.IDLE_STEP_US)
+        return round((1e6 / self.frame_rate_hz / self.wire.rolls - self.busy_us) / reg.IDLE_STEP_US)
 
     @property
     def roll_time_us(self) -> float:
         """By the timing model."""
-        return self._busy_us + self.idle_steps * reg.IDLE_STEP_US
+        return self.busy_us + self.idle_steps * reg.IDLE_STEP_US
 
     @property
     def expected_frame_rate_hz(self) -> float:
@@ -169,7 +166,8 @@ class Settings(SettingsModel):
         return 1e6 / (self.roll_time_us * self.wire.rolls)
 
     @property
-    def _places(self) -> int:
+    def places(self) -> int:
+        """Of a band: its segments, or in a 2D scan its rolls."""
         return len(self.roll_starts) if self.scan == "2d" else self.roi.segments
 
     @property
@@ -183,12 +181,13 @@ class Settings(SettingsModel):
         return self.roll_starts[: len(self._even_starts)] == self._even_starts
 
     @property
-    def _busy_us(self) -> float:
+    def busy_us(self) -> float:
+        """A roll's time, less its idle time."""
         overhead_us = timing.roll_overhead_us(self.wire, self.clock_mhz, self.lane_mbps, self.packet_delay_us)
         return overhead_us + self.exposure * self.guesses.exposure_unit_us
 
     @property
-    def _true_pulse_width_ns(self) -> float:
+    def true_pulse_width_ns(self) -> float:
         return timing.pulse_width_ns(*self.pulse_code, self.clock_mhz, self.pll.output_divider)
 
     @field_validator("mode", mode="before")
@@ -200,10 +199,7 @@ class Settings(SettingsModel):
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        self._check_scan()
-        self._check_laser()
-        self._check_bin_window()
-        self._check_frame_rate()
+        feasibility.check(self)
         for address, _ in self.extra_registers:
             if address in GOVERNED_ADDRESSES:
                 raise SettingsError(
@@ -211,90 +207,3 @@ class Settings(SettingsModel):
                     "Change the setting that it belongs to."
                 )
         return self
-
-    def _check_scan(self) -> None:
-        if self.scan == "2d" and self.mode == "grey":
-            raise SettingsError("Grey mode does not work in a 2D scan. Use scan='1d'.")
-        if self.scan == "2d" and self.segments_per_roll is None:
-            raise SettingsError("A 2D scan needs the width of its rolls. Set segments_per_roll, such as 4.")
-        if self.scan == "1d" and self.segments_per_roll is not None:
-            raise SettingsError(
-                "A 1D scan reads the ROI's whole width at once. Drop segments_per_roll, or set scan='2d'."
-            )
-        if self.scan == "1d" and self.roi.roll_starts:
-            raise SettingsError("A 1D scan has one roll a band. Drop the ROI's roll_starts, or set scan='2d'.")
-        if any(len(band) != self._places for band in self.row_table):
-            raise SettingsError(
-                f"A band of slot_rows has the wrong number of places. Give it six rows, or six for each of its "
-                f"{self._places} {'rolls' if self.scan == '2d' else 'segments'}."
-            )
-        if self.wire.segments > self.roi.segments:
-            raise SettingsError(
-                f"segments_per_roll={self.segments_per_roll} is wider than the ROI. Use at most {self.roi.segments}."
-            )
-        if (lines := self.wire.csi_frame_lines) > reg.VC0_FLNR.maximum:
-            raise SettingsError(
-                f"A whole image takes {lines} lines, but a CSI-2 frame holds at most {reg.VC0_FLNR.maximum} (FLNR). "
-                "Use csi_frame='roll', or a smaller ROI."
-            )
-
-    def _check_laser(self) -> None:
-        most_clocks = reg.EXPO_LASPRD.maximum + 1
-        if self.period_clocks > most_clocks:
-            raise SettingsError(
-                f"laser_period_ns={self.laser_period_ns:g} is more than the chip's {most_clocks} clocks. "
-                f"Use at most {math.floor(most_clocks * 1000 / self.clock_mhz)}."
-            )
-        width_ns = self._true_pulse_width_ns
-        if abs(width_ns - self.pulse_width_ns) > PULSE_WIDTH_TOLERANCE_NS:
-            raise SettingsError(
-                f"The chip cannot make pulse_width_ns={self.pulse_width_ns:g} at {self.system_clock_mhz} MHz. "
-                f"Use the nearest that it can, {width_ns:.2f}."
-            )
-        if width_ns >= self.period_clocks * 1000 / self.clock_mhz:
-            raise SettingsError(
-                f"A pulse of {width_ns:.2f} ns fills the laser period, so the laser would never go off. "
-                "Lower pulse_width_ns, or raise laser_period_ns."
-            )
-
-    def _check_bin_window(self) -> None:
-        end = self.first_bin + self.bins
-        if end > MAX_BINS:
-            raise SettingsError(
-                f"The bin window ends at bin {end}, but the chip has {MAX_BINS}. "
-                f"Set bins to at most {MAX_BINS - self.first_bin}, or lower first_bin."
-            )
-        if end % reg.MAXBIN_STEP:
-            raise SettingsError(
-                f"The bin window must end on a multiple of {reg.MAXBIN_STEP}, but first_bin + bins is {end}. "
-                f"Use bins={self.bins + -end % reg.MAXBIN_STEP}."
-            )
-        if self.mode == "echo" and self.bins < WINDOW_BINS:
-            raise SettingsError(f"An echo takes {WINDOW_BINS} bins, but bins={self.bins}. Widen the bin window.")
-        if self.mode != "grey" and end > self.period_clocks * reg.BINS_PER_CLOCK[self.upsampling]:
-            raise SettingsError(
-                f"The bin window ends at {end * self.bin_ns:.1f} ns, after the laser period of "
-                f"{self.laser_period_ns:g} ns. Set laser_period_ns to at least {math.ceil(end * self.bin_ns)}, "
-                "or use fewer bins."
-            )
-
-    def _check_frame_rate(self) -> None:
-        if self.frame_rate_hz is None:
-            return
-        if self.idle_us:
-            raise SettingsError("frame_rate_hz sets the idle time, so idle_us cannot be given too. Drop one of them.")
-        if self.sync == "slave":
-            raise SettingsError(
-                "A slave runs at the rate of its sync signal. Drop frame_rate_hz, or use sync='master'."
-            )
-        if self.idle_steps < 0:
-            raise SettingsError(
-                f"frame_rate_hz={self.frame_rate_hz:g} is out of reach: these settings give at most "
-                f"{math.floor(1e8 / self._busy_us / self.wire.rolls) / 100:g}. "
-                "Lower it, or use a shorter exposure, a smaller ROI or a higher lane_mbps."
-            )
-        if self.idle_steps > reg.SUB_IDLETIME.maximum:
-            raise SettingsError(
-                f"frame_rate_hz={self.frame_rate_hz:g} needs more than the chip's {MAX_IDLE_US} us of idle time a "
-                f"roll. Use at least {math.ceil(1e8 / (self._busy_us + MAX_IDLE_US) / self.wire.rolls) / 100:g}."
-            )

@@ -1,10 +1,13 @@
+import contextlib
 import json
 from types import SimpleNamespace
 
 import pytest
 
 from ads6311_drivers.device import Device, Openers
+from ads6311_drivers.errors import DeviceError
 from ads6311_drivers.mcu_registers import Register
+from ads6311_drivers.ownership import claim, nodes_of
 from ads6311_drivers.settings import Roi, Settings
 from ads6311_sim import VirtualModule
 from ads6311_sim.clock import RealTimeClock
@@ -108,3 +111,7 @@ def wired(tmp_path):
         text = toml({"serial": module.serial, "hardware_version": "4.0.4"})
         (path := tmp_path / "rig.toml").write_text(text + "".join(f"[{n}]\n{toml(t)}" for n, t in tables.items()))
         yield SimpleNamespace(module=module, path=path, writes=writes)
+        links = bridges.control, bridges.data, bridges.uart
+        names = {name for link in links for name in (*link.paths, *nodes_of(link))}
+        with contextlib.suppress(DeviceError):  # a program that was killed has left its lock files
+            claim(names).close()

@@ -33,6 +33,7 @@ def test_no_limit_has_a_default(name):
         ({"max_pvdd_v": 2400}, "max_pvdd_v=2400"),
         ({"max_exposure_us": 159}, "cannot be enforced"),
         ({"max_duty_cycle": 5}, "max_duty_cycle=5"),
+        ({"max_duty_cycle": 1}, "max_duty_cycle=1"),
         ({"max_duty_cycle": True}, "max_duty_cycle=True"),
         ({"max_temperature_c": float("nan")}, "max_temperature_c"),
         ({"max_exposure_us": float("inf")}, "max_exposure_us"),

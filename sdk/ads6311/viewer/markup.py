@@ -86,7 +86,7 @@ def pixel(seen: Pixel, in_photons: bool) -> str:
 
 def _echo(echo: Echo) -> str:
     is_glare = not echo.confidence and echo.glare_counts.sum() > np.nansum(echo.counts) / 2 and echo.glare > 0
-    kind, ink = ("surface", SURFACE) if echo.confidence else ("glare", GHOST) if is_glare else ("noise", FAINT)
+    kind, ink = ("surface", SURFACE) if echo.confidence else ("glare", GHOST) if is_glare else ("no surface", FAINT)
     lines = [(f"<b>{kind}</b>", f"<b>{echo.range_m:.2f} m</b>"), ("predicted glare", f"{echo.glare:.2g}")]
     if echo.confidence:
         lines += [("own light", f"{echo.intensity:.3g}"), ("confidence", f"{min(echo.confidence, 0.999):.1%}")]

@@ -80,7 +80,7 @@ class Page:
             self._shown_hz = None
         if state.snapshot:
             self._draw_snapshot(state.snapshot, state.paused)
-        points = len(self._cloud.points) if self._cloud and not self._cloud.flat else None
+        points = len(self._cloud.points) - self._cloud.overlaid if self._cloud and not self._cloud.flat else None
         watch = state.snapshot.watch if state.snapshot else None
         self._vitals.content = markup.vitals(state.vitals, self._shown_hz, points, state.frame_count is not None, watch)
 

@@ -128,8 +128,9 @@ def test_a_suite_that_does_not_use_it_imports_next_to_nothing_and_keeps_its_own_
     assert not (pytester.path / "ads6311-failures").exists()
 
 
-def test_a_bad_rig_file_stops_the_run_before_any_test(run):
-    result = run("--ads6311-rig", "missing.toml")
+def test_a_bad_rig_file_stops_the_run_before_any_test(pytester, monkeypatch):
+    monkeypatch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")
+    result = pytester.runpytest_inprocess("-p", "ads6311.testing.plugin", "--ads6311-rig", "missing.toml")
     assert result.ret == pytest.ExitCode.USAGE_ERROR
     result.stderr.fnmatch_lines(["*--ads6311-rig*missing.toml*"])
 

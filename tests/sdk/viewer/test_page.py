@@ -32,8 +32,14 @@ def test_with_no_lens_or_calibration_the_page_shows_a_picture_and_asks_for_the_l
     assert len(set(page._points.points[:, 0])) == 1
 
 
-def test_a_grey_frame_is_shown_as_a_picture(page):
-    with ads6311.open("sim://stop-sign?mode=grey") as sensor:
+def test_ghosts_do_not_count_as_points(page, snapshot):
+    page._ghosts.value = True
+    page.draw(State(snapshot=snapshot))
+    assert f">{len(snapshot.depth().points()):,}<" in page._vitals.content
+
+
+def test_a_grey_frame_is_shown_as_a_picture(page, bands):
+    with ads6311.open("sim://stop-sign?mode=grey", settings=bands) as sensor:
         page.draw(State(snapshot=Snapshot(next(iter(sensor)), None, None)))
 
     assert "no ranges" in page._echoes.content
