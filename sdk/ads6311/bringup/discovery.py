@@ -8,10 +8,10 @@ from pathlib import Path
 from typing import Any
 
 from ads6311_drivers.links import usb_iss
+from ads6311_drivers.links.uvc_protocol import STREAMING_SUBCLASS, VIDEO_CLASS
 
 logger = logging.getLogger(__name__)
 
-_VIDEO_CLASS, _STREAMING_SUBCLASS = 0x0E, 2
 
 # Linux nodes: pattern, role, kind of link, its key for the node, the class under /sys that names it, what it is.
 _NODES = (
@@ -64,7 +64,7 @@ def _video_bridges() -> Iterator[Candidate]:
     try:
         for device in usb.core.find(find_all=True):
             if any(
-                (interface.bInterfaceClass, interface.bInterfaceSubClass) == (_VIDEO_CLASS, _STREAMING_SUBCLASS)
+                (interface.bInterfaceClass, interface.bInterfaceSubClass) == (VIDEO_CLASS, STREAMING_SUBCLASS)
                 and usb.util.endpoint_type(endpoint.bmAttributes) == usb.util.ENDPOINT_TYPE_BULK
                 for configuration in device
                 for interface in configuration
