@@ -5,13 +5,15 @@ from __future__ import annotations
 import contextlib
 import itertools
 import os
-from collections.abc import Iterator
+from collections.abc import Generator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ads6311.export import check_output, save_depth
+from ads6311.sources.feed import ahead
 from ads6311.sources.opening import open as open_source
+from ads6311.sources.sensor import Sensor
 
 if TYPE_CHECKING:
     from ads6311.dsp.depth import DepthFrame
@@ -44,7 +46,7 @@ class Conversion:
                 self.calibration, method=self.method, lens=self.lens, threads=self.threads, progress=progress
             )
 
-            def counted() -> Iterator[DepthFrame]:
+            def counted() -> Generator[DepthFrame, None, None]:
                 nonlocal done
                 report("De-glaring", 0)
                 with contextlib.closing(depths):  # a sensor's laser need not wait for the file
@@ -52,5 +54,7 @@ class Conversion:
                         report("De-glaring", done / wanted)
                         yield depth
 
-            files = save_depth(counted(), output, blinded=self.blinded, imu_from=opened)
+            overlapped = self.threads != 1 and not isinstance(opened, Sensor)
+            with contextlib.closing(ahead(counted()) if overlapped else counted()) as frames:
+                files = save_depth(frames, output, blinded=self.blinded, imu_from=opened)
         return done, files

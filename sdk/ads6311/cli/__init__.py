@@ -4,6 +4,8 @@ A module of this package that defines `command`, a function or a group, is the c
 Each imports what it needs when it runs, so that `--help` loads neither numpy nor numba.
 """
 
+import atexit
+import gc
 import importlib
 import pkgutil
 import sys
@@ -46,6 +48,9 @@ def _options(
 
 def main(arguments: list[str] | None = None) -> None:
     """Run one command, and exit with its status."""
+    if arguments is None:  # the process is ours. Full collections over numba's objects would be a third of a short run
+        gc.set_threshold(*gc.get_threshold()[:2], 1000)
+        atexit.register(gc.freeze)
     try:
         app(arguments, prog_name="ads6311")
     except Error as error:

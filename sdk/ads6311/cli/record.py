@@ -11,6 +11,7 @@ import typer
 
 import ads6311
 from ads6311.cli.console import JsonFlag, LensOption, report, show_progress
+from ads6311.cli.deglare import BinOption, PulsesOption
 
 
 def command(
@@ -24,8 +25,8 @@ def command(
     ] = None,
     no_calibration: Annotated[bool, typer.Option("--no-calibration", help="Do not look for one.")] = False,
     lens: LensOption = None,
-    pulses: Annotated[int | None, typer.Option(metavar="N", help="Laser pulses a band, for a dump.")] = None,
-    bin_ns: Annotated[float | None, typer.Option(metavar="T", help="The bin width, for a dump.")] = None,
+    pulses: PulsesOption = None,
+    bin_ns: BinOption = None,
     as_json: JsonFlag = False,
 ) -> None:
     """Record raw frames, with all that de-glaring them needs.

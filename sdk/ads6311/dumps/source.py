@@ -90,4 +90,4 @@ class Dump(Source):
         return dataclasses.replace(frame, sampling=sampling, settings=self.settings)
 
     def _deglared(self, deglare: Deglarer) -> Generator[DepthFrame, None, None]:
-        return self._metered(lambda frame: deglare(self.complete(frame, deglare.calibration)))
+        return self._metered(self._frames, lambda frame: deglare(self.complete(frame, deglare.calibration)))

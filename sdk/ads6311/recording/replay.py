@@ -13,7 +13,7 @@ import weakref
 import zlib
 from collections.abc import Generator, Iterator
 from pathlib import Path
-from typing import Self, TypeVar, overload
+from typing import TYPE_CHECKING, Self, TypeVar, overload
 
 import numpy as np
 from pydantic import TypeAdapter, ValidationError
@@ -24,10 +24,15 @@ from ads6311.recording import codec, layout
 from ads6311.recording.container import DAMAGE, Container
 from ads6311.sources.base import Progress, Source
 from ads6311.sources.counters import Meter
+from ads6311.sources.feed import ahead
 from ads6311_drivers.errors import InputError
 from ads6311_drivers.frames import Frame
 from ads6311_drivers.links import ImuLine
 from ads6311_drivers.status import Telemetry
+
+if TYPE_CHECKING:
+    from ads6311.dsp.deglarer import Deglarer
+    from ads6311.dsp.depth import DepthFrame
 
 Sample = TypeVar("Sample", Telemetry, ImuLine)
 
@@ -152,6 +157,11 @@ class Recording(Source):
         view._meter, view._subscriptions = Meter(), []
         self._whole._views.add(view)
         return view
+
+    def _deglared(self, deglare: Deglarer) -> Generator[DepthFrame, None, None]:
+        if deglare.threads == 1 or self._speed:
+            return super()._deglared(deglare)
+        return self._metered(lambda: ahead(self._frames()), deglare)
 
     def _frames(self) -> Generator[Frame, None, None]:
         start, began_s = self._start, time.monotonic()

@@ -54,7 +54,7 @@ class Source(abc.ABC):
 
     def __iter__(self) -> Feed[Frame]:
         self._require_open()
-        return Feed(self._metered(lambda frame: frame), self._subscriptions)
+        return Feed(self._metered(self._frames, lambda frame: frame), self._subscriptions)
 
     def __aiter__(self) -> AsyncGenerator[Frame, None]:
         return self.__iter__().__aiter__()
@@ -106,12 +106,14 @@ class Source(abc.ABC):
         return Deglarer(calibration, method=method, lens=lens, pose=self.pose, threads=threads)
 
     def _deglared(self, deglare: Deglarer) -> Generator[DepthFrame, None, None]:
-        return self._metered(deglare)
+        return self._metered(self._frames, deglare)
 
-    def _metered(self, work: Callable[[Frame], Item]) -> Generator[Item, None, None]:
+    def _metered(
+        self, read: Callable[[], Generator[Frame, None, None]], work: Callable[[Frame], Item]
+    ) -> Generator[Item, None, None]:
         self._require_open()
         # A traceback would keep the stream alive, and the laser with it, if it were left to the garbage collector.
-        with contextlib.closing(self._frames()) as frames:
+        with contextlib.closing(read()) as frames:
             for frame in frames:
                 since_ns, item = self._arrival_ns(frame), work(frame)
                 self._meter.count(frame.dropped_before, frame.bands_arrived.all(), time.monotonic_ns() - since_ns)

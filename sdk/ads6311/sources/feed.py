@@ -4,11 +4,22 @@ import contextlib
 import logging
 import threading
 from collections.abc import AsyncGenerator, Callable, Generator
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any, Self, TypeVar
 
 Item = TypeVar("Item")
 
 _log = logging.getLogger(__name__)
+
+
+def ahead(items: Generator[Item, None, None]) -> Generator[Item, None, None]:
+    """The same items, each made on a thread while the one before is used. Not for a sensor, whose stop cannot wait."""
+    with contextlib.closing(items), ThreadPoolExecutor(1, "ads6311-ahead") as worker:
+        item = next(items, None)  # here, where Ctrl-C can reach it: kernels may have to compile
+        while item is not None:
+            coming = worker.submit(next, items, None)
+            yield item
+            item = coming.result()
 
 
 class Subscription:
@@ -75,7 +86,6 @@ class Feed(Generator[Item, None, None]):
     async def __aiter__(self) -> AsyncGenerator[Item, None]:
         """Frames are read and de-glared on a thread, so that the event loop stays free."""
         import asyncio
-        from concurrent.futures import ThreadPoolExecutor
 
         worker = ThreadPoolExecutor(1, "ads6311-async")
         try:

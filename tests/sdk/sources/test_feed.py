@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 
 import ads6311
+from ads6311.sources.feed import ahead
 from ads6311.sources.sensor import Sensor
 from ads6311_drivers.device import Device
 from ads6311_sim import VirtualModule
@@ -29,6 +30,30 @@ class Lossy(ads6311.Source):
     def _frames(self):
         for dropped, whole in ((0, True), (2, False), (1, True)):
             yield ads6311.Frame(sampling=SMALL.sampling, dropped_before=dropped, bands_arrived=np.array([whole]))
+
+
+def test_ahead_makes_one_item_early_and_passes_errors_and_closing_on():
+    made, second, closed = [], threading.Event(), []
+
+    def items(count):
+        try:
+            for item in range(count):
+                made.append(item)
+                if item == 1:
+                    second.set()
+                yield item
+            raise ads6311.InputError("damaged")
+        finally:
+            closed.append(count)
+
+    early, failing = ahead(items(9)), ahead(items(1))
+    assert next(early) == 0
+    assert second.wait(PATIENCE_S)
+    early.close()
+    assert (made, closed) == ([0, 1], [9])
+    assert next(failing) == 0
+    with pytest.raises(ads6311.InputError, match="damaged"):
+        next(failing)
 
 
 def test_a_callback_gets_frames_in_order_and_may_stop_itself(small):
