@@ -72,7 +72,7 @@ def consume(rig: Path, pace: Pace, seconds: float, method: str) -> None:
             latencies_s.append(pace.take(depth.frame))
             times_s.append(time.monotonic())
             if len(times_s) == 1:
-                before_s = cpu_by_stage_s(spent_s)
+                before_s, first = cpu_by_stage_s(spent_s), depth.frame.sequence
             elif times_s[-1] > times_s[0] + seconds:
                 stages_s = cpu_by_stage_s(spent_s)
                 break
@@ -86,10 +86,13 @@ def consume(rig: Path, pace: Pace, seconds: float, method: str) -> None:
     row("dropped or incomplete", counted.dropped + counted.incomplete, f"of {depth.frame.sequence + 1}", most=0)
     row("median latency", 1e3 * np.median(latencies_s), "ms", beside=f"a frame time: {frame_ms:.1f}")
     row("99th percentile of latency", 1e3 * np.quantile(latencies_s, 0.99), "ms", most=MOST_LATENCY_FRAMES * frame_ms)
+    row("latency of the first frame", 1e3 * latencies_s[0], "ms")
     row("memory", peak_mb(), "MB", most=MOST_MB[sensor.settings.mode])
-    row("CPU a frame", 1e3 * stages_s.total() / frames, "ms", beside=f"all cores: {core_count() * frame_ms:.1f}")
-    for stage, cpu_s in stages_s.items():
-        row(f"  {stage}", 1e3 * cpu_s / frames, "ms")
+    sent = depth.frame.sequence - first  # a frame that is dropped has been read and decoded too
+    each_s = {stage: cpu_s / (sent if stage in ("link", "decoding") else frames) for stage, cpu_s in stages_s.items()}
+    row("CPU a frame", 1e3 * sum(each_s.values()), "ms", beside=f"all cores: {core_count() * frame_ms:.1f}")
+    for stage, cpu_s in each_s.items():
+        row(f"  {stage}", 1e3 * cpu_s, "ms")
 
 
 def main() -> None:

@@ -68,7 +68,7 @@ def serve(host, seconds, count):
 
     def replay(chip):
         nonlocal sent, stops
-        if not chip.read(0x07):
+        if chip._running is None:
             return None
         if stops != module.chip.stops:
             sent, stops = sent + -sent % wire.zones, module.chip.stops
