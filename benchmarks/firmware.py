@@ -170,7 +170,7 @@ def main() -> None:
     from harness import LONG, finish, heading, row  # the tests load this file without it
 
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--points", type=int, default=200 if LONG else 20, help="random ones, for each bus and cut")
+    parser.add_argument("--points", type=int, default=200 if LONG else 5, help="random ones, for each bus and cut")
     parser.add_argument("--chunk-bytes", type=int, default=SMALL_CHUNK_BYTES, help="of the three chunks; up to 10240")
     parser.add_argument("--buses", nargs="+", choices=BOARDS, default=list(BOARDS))
     options = parser.parse_args()

@@ -35,6 +35,7 @@ SETTINGS = Settings(roi=Roi(first_band=14, bands=4, first_segment=7, segments=1)
 IMAGES = 13  # each with noise of its own
 STALL_TIMEOUT_S = 0.5  # shorter than the default, so that some stalls are ridden out and others reconnect
 HANG_S = 30.0  # without a frame. Each reset or unplugging costs about half a second, and they come in runs
+SETTLING_S = 15
 MOST_GROWTH_MB = 2.0  # less than one frame
 FAULTS_A_MINUTE = 100
 FAULTS = {
@@ -174,11 +175,12 @@ def main():
     ours.send("done")
     resets, gate_open = ours.recv()
 
-    # The first tenth is left out, as pools and caches are still filling then.
+    # The start is left out, as pools and caches are still filling then.
     tenth = max(len(footprints) // 10, 1)
+    settled = max(tenth, min(SETTLING_S, len(footprints) // 2))
     early, late = (
         [statistics.median_high(column) for column in zip(*part, strict=True)]
-        for part in (footprints[tenth : 2 * tenth], footprints[-tenth:])
+        for part in (footprints[settled : settled + tenth], footprints[-tenth:])
     )
     counts, false_faults = device.statistics, sum(count for name, count in endings.items() if "false" in name)
     starts = 1 + counts.reconnections + endings.total()

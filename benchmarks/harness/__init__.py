@@ -54,7 +54,7 @@ def typical(work: Callable[[], object], seconds: float = 0.5) -> Cost:
 
 def command(*words: object, **variables: str) -> Cost:
     """Run a program to its end. The CPU time includes its children's, and the memory is that of the largest."""
-    with _running(words, variables, subprocess.DEVNULL) as (_, costs):
+    with _running(words, variables, None) as (_, costs):
         pass
     return costs[0]
 
@@ -74,12 +74,17 @@ def serving(*words: object) -> Iterator[list[Cost]]:
 
 
 @contextlib.contextmanager
-def _running(words: Sequence[object], variables: dict[str, str], stdout: int) -> Iterator[tuple[Any, list[Cost]]]:
+def _running(
+    words: Sequence[object], variables: dict[str, str], stdout: int | None
+) -> Iterator[tuple[Any, list[Cost]]]:
     arguments, costs, began_s = [str(word) for word in words], [], time.perf_counter()
-    options = {"env": os.environ | variables, "stdin": subprocess.DEVNULL, "stdout": stdout}
+    options = {"env": os.environ | variables, "stdin": subprocess.DEVNULL}
     # A shell starts a background job with SIGINT ignored, which its children would inherit.
     signal.signal(signal.SIGINT, signal.default_int_handler)
-    with tempfile.TemporaryFile("w+") as log, subprocess.Popen(arguments, stderr=log, **options) as child:
+    with (
+        tempfile.TemporaryFile("w+") as log,
+        subprocess.Popen(arguments, stdout=stdout or log, stderr=log, **options) as child,
+    ):
         yield child, costs
         _, status, usage = os.wait4(child.pid, 0)
         costs.append(Cost(time.perf_counter() - began_s, usage.ru_utime + usage.ru_stime, usage.ru_maxrss * 1024 / 1e6))

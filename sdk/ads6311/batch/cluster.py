@@ -16,13 +16,19 @@ MOST_DEATHS = 4  # of workers, on one input. dask's own limit is the same
 CONNECT_TIMEOUT_S = 10
 WORKER_TIMEOUT_S = 120  # with no worker for this long, the cluster is taken to be gone
 _POLL_S = 1.0
+_LOCAL_CONFIG = {
+    # Or the cluster gives up a worker for good if it happens to be dead again 15 s after a death.
+    "distributed.deploy.lost-worker-timeout": "1 week",
+    # These wake every 10 to 20 ms, for a dashboard that is not shown.
+    "distributed.worker.profile.enabled": False,
+    "distributed.admin.tick.interval": "500ms",
+}
 
 
 @contextlib.contextmanager
 def connect(scheduler: str | None, workers: int | None, jobs: int) -> Iterator[Any]:
     with contextlib.ExitStack() as stack:
-        # Or a local cluster gives up a worker for good if it happens to be dead again 15 s after a death.
-        stack.enter_context(dask.config.set({"distributed.deploy.lost-worker-timeout": "1 week"}))
+        stack.enter_context(dask.config.set(_LOCAL_CONFIG))
         address = scheduler or stack.enter_context(
             distributed.LocalCluster(
                 n_workers=min(workers or CPU_COUNT, jobs),
