@@ -69,7 +69,7 @@ class Fingerprint:
         own = Comparison(int(tested.sum()), int((level > ceiling)[tested].sum()), 0)
         if not own.missing:
             return own
-        pixels, level, _, ceiling = _survey(frame, np.arange(ROWS * COLS))
+        pixels, level, _, ceiling = _survey(frame, _standing_out(frame))
         warm = self._with_dark(frame, ceiling, self._dark_hz[pixels] * COLD_FACTOR)
         return own._replace(strangers=int((level - _margin(frame, level) > warm).sum()))
 
@@ -80,6 +80,12 @@ class Fingerprint:
         counted_hz = level / spad_seconds
         events_hz = counted_hz / np.maximum(1 - counted_hz * blind_s, 1e-6) + dark_hz
         return np.asarray(np.minimum(spad_seconds * events_hz / (1 + events_hz * blind_s), MAX_COUNT))
+
+
+def _standing_out(frame: EchoFrame | HistogramFrame) -> Pixels:
+    """A quick sieve for hot pixels: those clearly above the next in their row. To survey all takes two frame times."""
+    level = _ambient(frame, np.arange(ROWS * COLS)).reshape(ROWS, COLS) * frame.measured
+    return np.flatnonzero(level - _margin(frame, level) > np.pad(level[:, 1:], ((0, 0), (0, 1))))
 
 
 def _survey(frame: EchoFrame | HistogramFrame, pixels: Pixels) -> tuple[Pixels, Levels, Levels, Levels]:
