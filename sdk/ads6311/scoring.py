@@ -49,9 +49,14 @@ def ghost_pixels(depth: DepthFrame, truth: Truth) -> Mask:
     return np.asarray(np.isfinite(depth.range_m) & ~(outside_m <= RIGHT_WITHIN_M))
 
 
+def single_surface(depth: DepthFrame, truth: Truth) -> Mask:
+    """The measured pixels that are filled by one surface."""
+    flat = truth.farthest_m - truth.nearest_m < RIGHT_WITHIN_M
+    return np.asarray((truth.coverage == 1) & flat & (depth.status != Status.NOT_MEASURED))
+
+
 def score(depth: DepthFrame, truth: Truth) -> Score:
-    single = (truth.coverage == 1) & (truth.farthest_m - truth.nearest_m < RIGHT_WITHIN_M)
-    single &= depth.status != Status.NOT_MEASURED
+    single = single_surface(depth, truth)
     noise = np.sqrt(truth.direct_counts + WINDOW_BINS * truth.ambient_counts)
     visible = single & (truth.direct_counts > VISIBLE_SIGMAS * noise)
     error_m, ranged = np.abs(depth.range_m - truth.range_m), np.isfinite(depth.range_m)

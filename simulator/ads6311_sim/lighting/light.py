@@ -2,6 +2,7 @@
 
 import functools
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -16,6 +17,7 @@ from ads6311_sim.lens import SPAD_ROWS
 from ads6311_sim.lighting.glare import NODES_PER_BIN, Sources, gather_sources, scatter, spread_in_time
 from ads6311_sim.roll import Aim, Flash, Strip
 from ads6311_sim.scene import View
+from ads6311_sim.shapes import Floats
 from ads6311_sim.unit import Unit
 
 _SPADS = SPADS_PER_SIDE**2
@@ -92,6 +94,15 @@ def light_on(aim: Aim, view: View, unit: Unit, lamps: NDArray[np.float32]) -> Li
     return Light(first_bin=first_bin, pulsed=pulsed, background=background, direct=direct, glare=glare, leak=leak)
 
 
+def glare_on(aim: Aim, view: View, unit: Unit) -> Iterator[tuple[tuple[int, slice], Floats, NDArray[np.float32]]]:
+    """For each strip of a roll: its pixels, some ranges in metres, and the glare [range, pixel] from each."""
+    if aim.flash and aim.spads:
+        laser = _Laser(aim, aim.flash, view, unit)
+        for strip in (strip for strip in aim.strips if strip.spad_row < SPAD_ROWS):
+            place = pixel_row(strip.spad_row), slice(strip.first_col, strip.first_col + strip.cols)
+            yield place, laser.nodes * (aim.bin_ns * RANGE_M_PER_NS / NODES_PER_BIN), laser.glare(strip)
+
+
 class _Laser:
     """The returns of one flash, and the bins that they can fall in."""
 
@@ -110,9 +121,9 @@ class _Laser:
         self._lit = {
             strip: self._returns(strip) for strip in (Strip(SPADS_PER_SIDE * row, 0, COLS) for row in lit_rows(flash))
         }
-        self._sources, self._nodes = self._find_sources()
+        self._sources, self.nodes = self._find_sources()
         leaks = [math.floor(time_ns / aim.bin_ns) for time_ns, _ in unit.near_peak.paths]
-        starts = [*leaks, *(self._nodes[[0, -1]] // NODES_PER_BIN if len(self._nodes) else ())] or [0]
+        starts = [*leaks, *(self.nodes[[0, -1]] // NODES_PER_BIN if len(self.nodes) else ())] or [0]
         self._first, self._bins = int(min(starts)), int(max(starts) - min(starts)) + self._lags
         self.first_kept = max(self._first + self._first_lag, 0)
         self.kept_bins = max(min(self._first + self._first_lag + self._bins, MAX_BINS) - self.first_kept, 0)
@@ -126,9 +137,7 @@ class _Laser:
         late = (self._pulse_start_ns + self._unit.skew_ns[place].astype(np.float64))[:, None] / bin_ns - self._first_lag
         late = np.maximum(late, 0)  # against rounding
 
-        glare = scratch(len(self._nodes) * strip.cols // WIDTH).reshape(len(self._nodes), strip.cols)
-        scatter(self._sources, halo.shapes, place[0], strip.first_col, glare)
-        np.maximum(glare, 0, out=glare)  # a measured halo's lobes have either sign
+        glare = self.glare(strip)
         time = (late + np.arange(NODES_PER_BIN)[:, None, None] / NODES_PER_BIN).reshape(-1, 1)
         taps = self._binned(time, np.ones_like(time), self._lags).reshape(NODES_PER_BIN, strip.cols, self._lags)
 
@@ -139,9 +148,15 @@ class _Laser:
         leaked = leak.flux[place][:, None] * leak_share * self.strength
         flux = np.hstack([direct.take(spads, axis=1) / len(spads), leaked])
         light = self._binned(time - self._first + late, flux, self._bins).T.copy()
-        spread_in_time(glare, self._nodes - NODES_PER_BIN * self._first, taps.swapaxes(1, 2).copy(), light)
+        spread_in_time(glare, self.nodes - NODES_PER_BIN * self._first, taps.swapaxes(1, 2).copy(), light)
         skipped = self.first_kept - self._first - self._first_lag
         return light[skipped : skipped + self.kept_bins], direct.astype(np.float32), glare.sum(axis=0)
+
+    def glare(self, strip: Strip) -> NDArray[np.float32]:
+        """[nodes, pixels], in scratch memory."""
+        glare = scratch(len(self.nodes) * strip.cols // WIDTH).reshape(len(self.nodes), strip.cols)
+        scatter(self._sources, self._unit.halo.shapes, pixel_row(strip.spad_row), strip.first_col, glare)
+        return np.maximum(glare, 0, out=glare)  # a measured halo's lobes have either sign
 
     def _binned(self, time: NDArray[np.float64], flux: NDArray[np.float64], bins: int) -> NDArray[np.float32]:
         out = np.zeros((len(time), bins + self._pulses.shape[1]), np.float32)
