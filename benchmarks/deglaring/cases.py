@@ -44,7 +44,9 @@ HARD_SCENES = {
         ),
         0.0,
     ),
-    "no-sheeting": Scene((*room(4.0, 5.0, 2.6), block("desk", 1.3, 0.5, (0.7, 1.2, 1.0)), *person("adult", 2.5, -1, 1.7))),
+    "no-sheeting": Scene(
+        (*room(4.0, 5.0, 2.6), block("desk", 1.3, 0.5, (0.7, 1.2, 1.0)), *person("adult", 2.5, -1, 1.7))
+    ),
 }
 ALL_SCENES = {**SCENES, **HARD_SCENES}
 

@@ -66,6 +66,11 @@ def routine(function: Function) -> Function:
     return cast(Function, numba.njit(_nrt=False, no_cfunc_wrapper=True, **_OPTIONS)(function))
 
 
+def macro(function: Function) -> Function:
+    """A helper whose body becomes its caller's, so that it may return `lanes.vectors`."""
+    return cast(Function, numba.njit(inline="always")(function))
+
+
 def core_count() -> int:
     """The cores that this process may use."""
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

@@ -1,7 +1,7 @@
 """Sixteen float32 values that numba keeps in vector registers.
 
-An echo window fits in one, or a run of pixels, so a kernel can state its equation for all of them, as numpy would, with
-no loop and no allocation. LLVM lowers each operation to whatever the processor has. All this works in kernels only.
+With a pixel in each lane, a kernel can state its equation for sixteen at once, as numpy would, with no branch and no
+allocation. LLVM lowers each operation to whatever the processor has. All this works in kernels only.
 """
 
 import operator
@@ -18,7 +18,10 @@ from numpy.typing import NDArray
 from ads6311_drivers.kernels import helper
 
 WIDTH = 16
-Lanes = NDArray[np.floating[Any]]  # how they look to a type checker
+Lanes = NDArray[Any]  # how they look to a type checker
+Mask = NDArray[np.bool_]
+Vectors = list[Lanes]
+STACKED = 33  # odd, so that the same index of several stacks falls in different sets of the cache
 
 _FLOAT, _INT = ir.FloatType(), ir.IntType(32)
 _FLOATS, _INTS = ir.VectorType(_FLOAT, WIDTH), ir.VectorType(_INT, WIDTH)
@@ -30,7 +33,13 @@ class _Vector(types.Type):  # type: ignore[misc]
         super().__init__(name)
 
 
-_lanes, _mask = _Vector("ads6311.lanes"), _Vector("ads6311.mask")
+class _Stack(types.Type):  # type: ignore[misc]
+    def __init__(self, name: str) -> None:
+        super().__init__(name)
+
+
+_lanes, _mask, _stack = _Vector("ads6311.lanes"), _Vector("ads6311.mask"), _Stack("ads6311.vectors")
+register_model(_Stack)(lambda manager, kind: models.PrimitiveModel(manager, kind, _FLOATS.as_pointer()))
 
 
 @register_model(_Vector)  # type: ignore[untyped-decorator]
@@ -108,6 +117,8 @@ _binary(operator.ge, _mask, lambda builder, a, b: builder.fcmp_ordered(">=", a, 
 _binary(operator.gt, _mask, lambda builder, a, b: builder.fcmp_ordered(">", a, b))
 _binary(operator.and_, _mask, lambda builder, a, b: builder.and_(a, b))
 _binary(operator.or_, _mask, lambda builder, a, b: builder.or_(a, b))
+type_callable(operator.invert)(lambda typing: lambda a: _mask if a == _mask else None)
+lower_builtin(operator.invert, _Vector)(_generator(lambda builder, a: builder.xor(a, a.type([1] * WIDTH))))
 
 # ramp(first) is first, first + 1, ...; first_of(mask) is the first lane that is set. The rest are as in numpy.
 splat = _lanewise(lambda builder, a: a)
@@ -121,35 +132,37 @@ total = _operation(types.float32, lambda builder, a: _fold(builder, a, builder.f
 largest = _operation(types.float32, lambda builder, a: _fold(builder, a, lambda x, y: _larger(builder, x, y)))
 anywhere = _operation(types.boolean, lambda builder, mask: builder.icmp_unsigned("!=", _bits(builder, mask), _INT(0)))
 first_of = _operation(types.int32, lambda builder, mask: builder.cttz(_bits(builder, mask), ir.IntType(1)(0)))
+floor = _lanewise(lambda builder, a: _llvm(builder, "floor", a))
 _nearest = _lanewise(lambda builder, a: _llvm(builder, "rint", a))
 _as_bits = _lanewise(lambda builder, a: builder.sitofp(builder.bitcast(a, _INTS), _FLOATS))
 _from_bits = _lanewise(lambda builder, a: builder.bitcast(builder.fptosi(a, _INTS), _FLOATS))
 
 
-def _pointer(context: Any, builder: Any, signature: Any, values: Any, count: int) -> Any:
-    """To `count` elements, from an array and an index."""
+def _pointer(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    """To 16 elements, from an array and an index."""
     kind, index_kind = signature.args[:2]
     pairs = zip(cgutils.unpack_tuple(builder, values[1]), index_kind, strict=True)
     index = [context.cast(builder, *pair, types.intp) for pair in pairs]
     pointer = cgutils.get_item_pointer(
         context, builder, kind, context.make_array(kind)(context, builder, values[0]), index
     )
-    return builder.bitcast(pointer, ir.VectorType(context.get_data_type(kind.dtype), count).as_pointer())
+    return builder.bitcast(pointer, ir.VectorType(context.get_data_type(kind.dtype), WIDTH).as_pointer())
 
 
-def _loader(count: int) -> Callable[..., Lanes]:
+def _as_floats(builder: Any, value: Any, dtype: Any) -> Any:
+    if dtype == types.float32:
+        return value
+    return (builder.sitofp if dtype.signed else builder.uitofp)(value, _FLOATS)
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def load(typing: Any, array: Any, index: Any) -> Any:
+    """load(array, index): from that index tuple on along the last axis, of a float32 or integer array. Not checked."""
+
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        value = builder.load(_pointer(context, builder, signature, values, count), align=1)
-        value = _shuffle(builder, value, value.type(None), [min(i, count) for i in range(WIDTH)])
-        return value if signature.args[0].dtype == types.float32 else builder.uitofp(value, _FLOATS)
+        return _as_floats(builder, builder.load(_pointer(context, builder, signature, values), align=1), array.dtype)
 
-    return intrinsic(lambda typing, array, index: (_lanes(array, index), generate))  # type: ignore[no-any-return]
-
-
-load = _loader(WIDTH)
-"""load(array, index): from that index tuple on along the last axis, of a float32 or unsigned array. Not checked."""
-load_twelve = _loader(12)
-"""The same for twelve values, and zeros after them."""
+    return _lanes(array, index), generate
 
 
 @intrinsic  # type: ignore[untyped-decorator]
@@ -157,7 +170,7 @@ def store(typing: Any, array: Any, index: Any, value: Any) -> Any:
     """store(array, index, lanes), into a float32 array."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        builder.store(values[2], _pointer(context, builder, signature, values, WIDTH), align=1)
+        builder.store(values[2], _pointer(context, builder, signature, values), align=1)
 
     return types.none(array, index, value), generate
 
@@ -168,19 +181,85 @@ def lane(typing: Any, value: Any, index: Any) -> Any:
     return types.float32(value, index), lambda context, builder, signature, values: builder.extract_element(*values)
 
 
-@intrinsic(prefer_literal=True)  # type: ignore[untyped-decorator]
-def shift(typing: Any, value: Any, by: Any, fill: Any) -> Any:
-    """shift(lanes, by, fill) moves lane i to i + by, for a constant `by` of either sign."""
+def _places(context: Any, builder: Any, signature: Any, values: Any) -> list[Any]:
+    """A pointer for each lane, from a contiguous array and flat indices."""
+    data = context.make_array(signature.args[0])(context, builder, values[0]).data
+    indices = builder.fptosi(values[1], _INTS)
+    whole = (builder.zext(builder.extract_element(indices, _INT(i)), ir.IntType(64)) for i in range(WIDTH))
+    return [builder.gep(data, [index]) for index in whole]
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def take(typing: Any, array: Any, indices: Any) -> Any:
+    """take(array, indices) is array.flat[indices]. Not checked."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        order = (i - by.literal_value for i in range(WIDTH))
-        filler = _widen(context, builder, values[2], fill)
-        return _shuffle(builder, values[0], filler, (i if 0 <= i < WIDTH else WIDTH for i in order))
+        taken = ir.VectorType(context.get_data_type(array.dtype), WIDTH)(None)
+        for i, place in enumerate(_places(context, builder, signature, values)):
+            taken = builder.insert_element(taken, builder.load(place), _INT(i))
+        return _as_floats(builder, taken, array.dtype)
 
-    return _lanes(value, by, fill), generate
+    return _lanes(array, indices), generate
+
+
+def _join(builder: Any, first: Any, second: Any) -> Any:
+    return _shuffle(builder, first, second, range(2 * first.type.count))
+
+
+def _interleave(builder: Any, first: Any, second: Any, order: tuple[int, ...]) -> Any:
+    """The same shuffle within each four lanes, which is one instruction on any processor."""
+    return _shuffle(builder, first, second, (at + i % 4 + i // 4 * WIDTH for at in range(0, WIDTH, 4) for i in order))
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def take_runs(typing: Any, array: Any, indices: Any, count: Any, out: Any) -> Any:
+    """take_runs(array, indices, count, out) sets out[n] = array.flat[indices + n], for a count that 4 divides."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        four = ir.VectorType(context.get_data_type(array.dtype), 4).as_pointer()
+        places = [builder.bitcast(place, four) for place in _places(context, builder, signature, values)]
+        fours = builder.lshr(context.cast(builder, values[2], count, types.int64), ir.IntType(64)(2))
+        with cgutils.for_range(builder, fours) as loop:
+            runs = [builder.load(builder.gep(place, [loop.index]), align=1) for place in places]
+            halves = [(_join(builder, *runs[i:8:4]), _join(builder, *runs[i + 8 :: 4])) for i in range(4)]
+            a, b, c, d = (_as_floats(builder, _join(builder, *pair), array.dtype) for pair in halves)
+            first = builder.gep(values[3], [builder.shl(loop.index, loop.index.type(2))])
+            for half, mix in enumerate(((0, 4, 1, 5), (2, 6, 3, 7))):
+                ab, cd = _interleave(builder, a, b, mix), _interleave(builder, c, d, mix)
+                for n, order in enumerate(((0, 1, 4, 5), (2, 3, 6, 7))):
+                    builder.store(_interleave(builder, ab, cd, order), builder.gep(first, [_INT(2 * half + n)]))
+
+    return types.none(array, indices, count, out), generate
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def vectors(typing: Any) -> Any:
+    """Room for `STACKED` vectors, not cleared. It is on the stack, so the function that makes it cannot return it."""
+    return _stack(), lambda context, builder, signature, values: cgutils.alloca_once(builder, _FLOATS, STACKED)
+
+
+type_callable(operator.getitem)(lambda typing: lambda stack, index: _lanes if stack == _stack else None)
+type_callable(operator.setitem)(lambda typing: lambda stack, index, value: types.none if stack == _stack else None)
+
+
+@lower_builtin(operator.getitem, _Stack, types.Integer)  # type: ignore[untyped-decorator]
+def _get(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    return builder.load(builder.gep(values[0], [values[1]]))
+
+
+@lower_builtin(operator.setitem, _Stack, types.Integer, _Vector)  # type: ignore[untyped-decorator]
+def _set(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    builder.store(values[2], builder.gep(values[0], [values[1]]))
+    return context.get_dummy_value()
 
 
 _MANTISSA, _BIAS, _LN2 = 2.0**23, 127, float(np.log(2))
+
+
+@helper
+def clip(x: Lanes, least: Any, most: Any) -> Lanes:
+    """NaN becomes `least`, so the result is safe as an index."""
+    return minimum(maximum(x, least), most)
 
 
 @helper
@@ -203,16 +282,13 @@ def logarithm(x: Lanes) -> Lanes:
     return doublings * _LN2 + r * (2.0 + square * (2 / 3 + square * (2 / 5 + square * (2 / 7))))
 
 
-floor = _lanewise(lambda builder, a: _llvm(builder, "floor", a))
-
-
 @intrinsic  # type: ignore[untyped-decorator]
 def store_whole(typing: Any, array: Any, index: Any, value: Any) -> Any:
     """store_whole(array, index, lanes), into an integer array that can hold them."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
         whole = builder.trunc(builder.fptosi(values[2], _INTS), ir.VectorType(ir.IntType(array.dtype.bitwidth), WIDTH))
-        builder.store(whole, _pointer(context, builder, signature, values, WIDTH), align=1)
+        builder.store(whole, _pointer(context, builder, signature, values), align=1)
 
     return types.none(array, index, value), generate
 

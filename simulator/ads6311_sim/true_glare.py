@@ -29,7 +29,7 @@ class TrueGlare:
             np.broadcast_to(np.clip(np.rint(np.nan_to_num(range_m) / STEP_M), 0, STEPS).astype(int), (1, ROWS, COLS))
             for range_m in (near_m, far_m)
         )
-        return (np.take_along_axis(self._nearer, far, 0) - np.take_along_axis(self._nearer, near, 0))[0]
+        return np.asarray(np.take_along_axis(self._nearer, far, 0)[0] - np.take_along_axis(self._nearer, near, 0)[0])
 
     def strongest(self, depth_m: float) -> NDArray[np.float32]:
         """[192, 256]: the most glare from any span of ranges that deep."""

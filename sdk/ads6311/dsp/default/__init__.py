@@ -11,10 +11,11 @@ from numpy.typing import NDArray
 from threadpoolctl import threadpool_limits
 
 from ads6311.dsp.default.decide import decide
+from ads6311.dsp.default.finish import finish
 from ads6311.dsp.default.measure import measure
 from ads6311.dsp.default.separate import separate
 from ads6311.dsp.default.sources import seed
-from ads6311.dsp.default.state import SLICES, Counts, Dirt, Measured, Pulses, Verdicts, planes
+from ads6311.dsp.default.state import SLICES, Chosen, Counts, Dirt, Measured, Pulses, Verdicts, planes
 from ads6311.dsp.default.tables import BANDS, TILE_COLS, optics_tables, timing_tables
 from ads6311.dsp.depth import Floats, Returns
 from ads6311.dsp.method import Echoes, Estimate
@@ -51,7 +52,7 @@ class Default:
         assert echoes.shots is not None
         windows = echoes.windows.copy() if echoes.windows.max() >= MAX_COUNT else echoes.windows
         frame = Counts(echoes.start, windows, echoes.ambient, float(echoes.shots), _lit_cols(echoes.sampling))
-        measured, sources, verdicts = self._workspace(count)
+        measured, sources, verdicts, chosen = self._workspace(count)
         tasks = min(threads or core_count(), BANDS)
 
         def each_band(stage: Callable[..., None], *arguments: object) -> None:
@@ -68,17 +69,19 @@ class Default:
                 sources, verdicts = Pulses(*verdicts[:2]), Verdicts(*sources, *verdicts[2:])
         images, layers = np.empty((4, ROWS, COLS), np.float32), np.empty((4, count, ROWS, COLS), np.float32)
         estimate = Estimate(images[0], images[1], images[2], images[3], Returns(*layers))
-        each_band(decide, frame, timing, measured, verdicts, estimate)
+        each_band(decide, frame, timing, measured, verdicts, chosen, estimate)
+        finish(frame, timing, measured, verdicts, chosen, estimate)
         ratio = np.dot(usual, optics.halo) / optics.halo[0] if fits[:, -1].sum() > 10 * CLEAN_WEIGHT else np.nan
         return estimate._replace(returns=Returns(*layers.transpose(0, 2, 3, 1)), glare_ratio=float(ratio))
 
-    def _workspace(self, echoes: int) -> tuple[Measured, Pulses, Verdicts]:
+    def _workspace(self, echoes: int) -> tuple[Measured, Pulses, Verdicts, Chosen]:
         """Kept for each calling thread: fresh memory would cost a page fault for every 4 kB of it, every frame."""
-        spaces: dict[int, tuple[Measured, Pulses, Verdicts]] = vars(self._scratch).setdefault("spaces", {})
+        spaces: dict[int, tuple[Measured, Pulses, Verdicts, Chosen]] = vars(self._scratch).setdefault("spaces", {})
         if echoes not in spaces:
-            energy = np.empty((BANDS, 2, SLICES + WIDTH), np.float32)
-            measured = Measured._make([*planes(len(Measured._fields) - 1, echoes), energy])
-            spaces[echoes] = measured, Pulses(*planes(2, echoes)), Verdicts(*planes(len(Verdicts._fields), echoes))
+            energy, typical = np.empty((BANDS, 2, SLICES + WIDTH), np.float32), np.empty((BANDS, SLICES), np.float32)
+            measured = Measured._make([*planes(len(Measured._fields) - 2, echoes), energy, typical])
+            verdicts, chosen = Verdicts(*planes(len(Verdicts._fields), echoes)), Chosen(*planes(3, 1, np.nan))
+            spaces[echoes] = measured, Pulses(*planes(2, echoes)), verdicts, chosen
         return spaces[echoes]
 
 

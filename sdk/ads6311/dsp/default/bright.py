@@ -2,8 +2,8 @@
 
     glare(u, t) = sum over the sources s that the band's beam lights of  GSF(s -> u) beam(s) flux(s) pulse(t - time(s))
 
-Few sources are bright, so each is spread over the band at full resolution. Its light goes into a slice of time one
-bin wide, as flux and as flux times the delay within the slice. Only slices that hold a source are kept.
+Each is spread over the band at full resolution. Its light goes into a slice of time one bin wide, as flux and as flux
+times the delay within the slice. Only slices that hold a source are kept.
 """
 
 from __future__ import annotations
@@ -13,28 +13,33 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ads6311.dsp.default.state import BRIGHT, DELAY, FLUX, SLICES, Counts, Measured, Pulses, time_slice
+from ads6311.dsp.default.light import add_shape
+from ads6311.dsp.default.state import BRIGHT, DELAY, FLUX, SLICES, Counts, Group, Pulses, time_slice
 from ads6311.dsp.default.tables import TILE_COLS, Optics, Timing
-from ads6311.dsp.default.window import pulse
 from ads6311.dsp.depth import Floats
 from ads6311_drivers.geometry import BAND_ROWS, COLS, ROWS
 from ads6311_drivers.kernels import helper, routine
 from ads6311_drivers.lanes import (
     WIDTH,
     Lanes,
+    Mask,
+    Vectors,
     anywhere,
+    clip,
     largest,
     load,
     magnitude,
     maximum,
-    minimum,
     ramp,
     splat,
     store,
     where,
 )
 
-LIT, STEEP, SLACK = 2, 3, 4  # besides DELAY and FLUX in `Bright.at_echo`
+NEAR_COLS = 2 * TILE_COLS  # beyond this from their tile, neighbouring sources at one time are spread as one
+POOL_COLS = 4
+PLACE_SLACK = 0.3  # pixels: the error in where an edge of the halo lies
+LEAST_LIGHT = 1e-5  # photons a shot: a few hundredths of a count
 
 
 class Bright(NamedTuple):
@@ -52,11 +57,19 @@ class Bright(NamedTuple):
     """[place]: the relative error of its glare."""
     glare: Floats
     """[place + 1, (DELAY, FLUX), row, column]"""
-    at_echo: Floats
-    """[(DELAY, FLUX, LIT, STEEP, SLACK), echo, row, column]: sums over the slices about each echo's time.
 
-    DELAY is from that time, STEEP is the change of FLUX from pixel to pixel, and SLACK is in photons a shot.
-    """
+
+class Gathered(NamedTuple):
+    """Sums over the slices about each echo's time, in photons a shot."""
+
+    flux: Lanes
+    delay: Lanes
+    """Flux times its delay from that time."""
+    lit: Lanes
+    slack: Lanes
+    """The error of `flux` from that of the sources."""
+    misplaced: Lanes
+    """And from its change from pixel to pixel."""
 
 
 @helper
@@ -67,22 +80,25 @@ def beam_top(band: int, optics: Optics) -> int:
 
 @routine
 def spread_bright(band: int, frame: Counts, optics: Optics, sources: Pulses, bright: Bright) -> None:
-    """Fill all of `bright` but `slack` and `at_echo`."""
-    top = beam_top(band, optics)
+    """Fill all of `bright` but `slack`."""
+    top, found = beam_top(band, optics), False
     for at in range(SLICES + 1):
         bright.place[at] = 0
     for spreading in range(2):  # the first pass only marks the slices
-        for echo in range(sources.flux.shape[0]):
+        for echo in range(len(sources.flux)):
             for row in range(max(top, 0), min(top + len(optics.beam), ROWS)):
                 for left in range(0, COLS, WIDTH):
-                    for col in range(left, left + WIDTH * anywhere(load(sources.flux, (echo, row, left)) >= BRIGHT)):
-                        flux, time = sources.flux[echo, row, col], sources.time[echo, row, col]
-                        if flux >= BRIGHT and spreading:
-                            _spread(band, frame, optics, bright, row - top, col, flux, time)
-                        elif flux >= BRIGHT:
-                            bright.place[time_slice(time)] = 1
-        if not spreading:
-            _make_places(bright)
+                    if anywhere(load(sources.flux, (echo, row, left)) >= BRIGHT):
+                        found = True
+                        if spreading:
+                            _spread_group(band, frame, optics, sources, (echo, row, left), bright)
+                            continue
+                        for col in range(left, left + WIDTH):
+                            if sources.flux[echo, row, col] >= BRIGHT:
+                                bright.place[time_slice(sources.time[echo, row, col])] = 1
+        if spreading or not found:
+            return
+        _make_places(bright)
 
 
 @helper
@@ -98,65 +114,90 @@ def _make_places(bright: Bright) -> None:
 
 
 @helper
+def _spread_group(band: int, frame: Counts, optics: Optics, sources: Pulses, at: Group, bright: Bright) -> None:
+    echo, row, left = at
+    inner = row - beam_top(band, optics)
+    first, last = frame.lit_cols[left // TILE_COLS, 0], frame.lit_cols[left // TILE_COLS, 1]
+    begin, end = max(first, left - NEAR_COLS), min(last, left + TILE_COLS + NEAR_COLS)
+    pooled = pooled_delay = moment = 0.0
+    for col in range(left, left + WIDTH):
+        flux, time = sources.flux[echo, row, col], sources.time[echo, row, col]
+        if flux >= BRIGHT:
+            place = bright.place[time_slice(time)]
+            bright.brightest[place] = max(bright.brightest[place], flux)
+            flux *= optics.beam[inner]
+            bright.lit[place] += flux
+            delay = flux * min(max(time - bright.time[place], -0.5), 0.5)
+            _spread(band, optics, bright, place, inner, col, flux, delay, begin, end)
+            pooled, pooled_delay, moment = pooled + flux, pooled_delay + delay, moment + flux * col
+            goes_on = (col + 1) % POOL_COLS and sources.flux[echo, row, col + 1] >= BRIGHT
+            if not (goes_on and time_slice(sources.time[echo, row, col + 1]) == time_slice(time)):
+                middle = min(max(int(moment / pooled + 0.5), left), col)
+                for side in ((first, begin), (end, last)):
+                    _spread(band, optics, bright, place, inner, middle, pooled, pooled_delay, side[0], side[1])
+                pooled = pooled_delay = moment = 0.0
+
+
+@helper
 def _spread(
-    band: int, frame: Counts, optics: Optics, bright: Bright, row: int, col: int, flux: float, time: float
+    band: int,
+    optics: Optics,
+    bright: Bright,
+    place: int,
+    row: int,
+    col: int,
+    flux: float,
+    delay: float,
+    first: int,
+    last: int,
 ) -> None:
-    place, tile, glare = bright.place[time_slice(time)], col // TILE_COLS, bright.glare
-    bright.brightest[place] = max(bright.brightest[place], flux)
-    flux *= optics.beam[row]
-    bright.lit[place] += flux
-    delay = flux * min(max(time - bright.time[place], -0.5), 0.5)
-    first, last, skip = frame.lit_cols[tile, 0], frame.lit_cols[tile, 1], TILE_COLS - 1 - col % TILE_COLS
-    for target in range(BAND_ROWS):
-        dy = target + len(optics.beam) - 1 - row
-        for left in range(first, last, WIDTH):
-            share = load(optics.fine, (band, tile, dy, left + skip))
+    """Add a source in a row of the beam to the columns from `first` to before `last`."""
+    tile, skip, glare = col // TILE_COLS, TILE_COLS - 1 - col % TILE_COLS, bright.glare
+    for left in range(first, last, WIDTH):
+        for target in range(BAND_ROWS):
+            share = load(optics.fine, (band, tile, target + len(optics.beam) - 1 - row, left + skip))
             to_flux, to_delay = (place, FLUX, target, left), (place, DELAY, target, left)
             store(glare, to_flux, load(glare, to_flux) + share * flux)
             store(glare, to_delay, load(glare, to_delay) + share * delay)
 
 
-@routine
-def gather_bright(band: int, timing: Timing, measured: Measured, bright: Bright) -> None:
-    """Fill `bright.at_echo`."""
-    glare = bright.glare
-    for echo in range(measured.flux.shape[0]):
-        for row in range(BAND_ROWS):
-            above, below = max(row - 1, 0), min(row + 1, BAND_ROWS - 1)
-            for left in range(0, COLS, WIDTH):
-                at = (echo, band * BAND_ROWS + row, left)
-                present, time = load(measured.flux, at) > 0.0, load(measured.time, at)
-                first = last = 0
-                if bright.place[SLICES] and anywhere(present):
-                    first = bright.place[time_slice(-largest(where(present, 0.0 - time, -np.inf)) - timing.reach)]
-                    last = bright.place[time_slice(largest(time) + timing.reach) + 1]
-                flux = delay = lit = across = down = slack = splat(0.0)
-                for place in range(first, last):
-                    apart = bright.time[place] - time
-                    gate = minimum(maximum(timing.reach - magnitude(apart), 0.0) * (1 / timing.spread), 1.0)
-                    here = load(glare, (place, FLUX, row, left)) * gate
-                    flux, slack, lit = flux + here, slack + here * bright.slack[place], lit + gate * bright.lit[place]
-                    delay = delay + load(glare, (place, DELAY, row, left)) * gate + here * apart
-                    step = load(glare, (place, FLUX, row, left + 1)) - load(glare, (place, FLUX, row, left - 1))
-                    rise = load(glare, (place, FLUX, below, left)) - load(glare, (place, FLUX, above, left))
-                    across, down = across + gate * step, down + gate * rise
-                across = where((ramp(left) > 0.5) & (ramp(left) < COLS - 1.5), across * 0.5, 0.0)
-                steep = maximum(magnitude(across), magnitude(down) * (1 / (below - above)))
-                store(bright.at_echo, (DELAY, echo, row, left), delay)
-                store(bright.at_echo, (FLUX, echo, row, left), flux)
-                store(bright.at_echo, (LIT, echo, row, left), lit)
-                store(bright.at_echo, (STEEP, echo, row, left), steep)
-                store(bright.at_echo, (SLACK, echo, row, left), slack)
+@helper
+def _places_within(bright: Bright, wanted: Mask, begin: Lanes, end: Lanes) -> range:
+    if not bright.place[SLICES]:
+        return range(0, 0)
+    earliest, latest = -largest(where(wanted, 0.0 - begin, -np.inf)), largest(where(wanted, end, -np.inf))
+    return range(bright.place[time_slice(earliest)], bright.place[time_slice(latest) + 1])
 
 
 @helper
-def bright_light(timing: Timing, bright: Bright, row: int, col: int, origin: float) -> tuple[Lanes, Lanes]:
-    """A pixel's glare in 16 bins from `origin` on, and how it changes as it comes later."""
-    light = later = splat(0.0)
-    first, last = time_slice(origin - timing.trail), time_slice(origin + WIDTH + timing.lead)
-    for place in range(bright.place[first], bright.place[last + 1]):
-        flux = bright.glare[place, FLUX, row, col]
-        time = bright.time[place] + bright.glare[place, DELAY, row, col] / max(flux, 1e-20)
-        share, _, slope, _ = pulse(timing, origin - time)
-        light, later = light + share * flux, later + slope * flux
-    return light, later
+def gather_bright(timing: Timing, bright: Bright, at: Group, wanted: Mask, time: Lanes) -> Gathered:
+    row, left, glare = at[1] % BAND_ROWS, at[2], bright.glare
+    above, below = max(row - 1, 0), min(row + 1, BAND_ROWS - 1)
+    flux = delay = lit = across = down = slack = splat(0.0)
+    for place in _places_within(bright, wanted, time - timing.reach, time + timing.reach):
+        apart = bright.time[place] - time
+        gate = clip((timing.reach - magnitude(apart)) * (1 / timing.spread), 0.0, 1.0)
+        here = load(glare, (place, FLUX, row, left)) * gate
+        flux, slack, lit = flux + here, slack + here * bright.slack[place], lit + gate * bright.lit[place]
+        delay = delay + load(glare, (place, DELAY, row, left)) * gate + here * apart
+        step = load(glare, (place, FLUX, row, left + 1)) - load(glare, (place, FLUX, row, left - 1))
+        rise = load(glare, (place, FLUX, below, left)) - load(glare, (place, FLUX, above, left))
+        across, down = across + gate * step, down + gate * rise
+    across = where((ramp(left) > 0.5) & (ramp(left) < COLS - 1.5), across * 0.5, 0.0)
+    steep = maximum(magnitude(across), magnitude(down) * (1 / (below - above)))
+    return Gathered(flux, delay, lit, slack, steep * PLACE_SLACK)
+
+
+@routine
+def add_bright_light(
+    timing: Timing, bright: Bright, at: Group, origin: Lanes, wanted: Mask, bins: int, light: Vectors
+) -> bool:
+    """Add a group's glare in the bins from `origin` on. Tells whether there is any."""
+    row, left, found = at[1] % BAND_ROWS, at[2], False
+    for place in _places_within(bright, wanted, origin - timing.trail, origin + (bins + timing.lead)):
+        flux = load(bright.glare, (place, FLUX, row, left))
+        offset = origin - bright.time[place] - load(bright.glare, (place, DELAY, row, left)) / maximum(flux, 1e-20)
+        if anywhere(wanted & (flux > LEAST_LIGHT) & (offset < timing.trail) & (offset > -bins - timing.lead)):
+            add_shape(timing.pulse, offset, flux, bins, light)
+            found = True
+    return found

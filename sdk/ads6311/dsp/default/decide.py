@@ -1,12 +1,13 @@
-"""The last stage: which echoes are surfaces, which of them a pixel reports, and where glare has blinded it."""
+"""The third stage: which echoes are surfaces, which of them a pixel reports, and where glare has blinded it."""
 
 from __future__ import annotations
 
 import numpy as np
 
-from ads6311.dsp.default.shadows import fill_shadows
-from ads6311.dsp.default.state import Counts, Measured, Verdicts
+from ads6311.dsp.default.confidence import false_risk, range_variance
+from ads6311.dsp.default.state import Chosen, Counts, Group, Measured, Verdicts
 from ads6311.dsp.default.tables import BANDS, Timing
+from ads6311.dsp.depth import Returns
 from ads6311.dsp.method import Estimate
 from ads6311_drivers.geometry import BAND_ROWS, COLS, ROWS
 from ads6311_drivers.kernels import helper, kernel, routine
@@ -14,17 +15,13 @@ from ads6311_drivers.lanes import (
     WIDTH,
     Lanes,
     anywhere,
-    decay,
-    first_of,
+    clip,
     load,
     magnitude,
     maximum,
-    minimum,
-    ramp,
     root,
     splat,
     store,
-    total,
     where,
 )
 
@@ -37,11 +34,6 @@ BURIED_RANK = 0.5  # a surface would hide what is behind it, so a clear echo out
 BLINDING_COUNTS = 9.0  # less glare hides nothing that could be seen in the dark
 BLINDING_SIGMAS = 2.0  # nor does glare that is within the noise of daylight
 
-# The share of accepted echoes that are wrong, in the clear and buried in glare, and how it falls with their own
-# evidence: a logistic curve through what the simulator's scenes show.
-CLEAR_RISK, BURIED_RISK = 0.014, 0.08
-HALF_RISK_SIGMAS, BURIED_SIGMAS, RISK_SLOPE = 4.1, 1.0, 1.7
-
 
 @kernel
 def decide(
@@ -51,83 +43,108 @@ def decide(
     timing: Timing,
     measured: Measured,
     verdicts: Verdicts,
+    chosen: Chosen,
     out: Estimate,
 ) -> None:
-    """Fill `out`, whose returns are planes here."""
+    """Fill `chosen`, and `out` but for its range and confidence. Its returns are planes, in the frame's order."""
     for band in range(first_band, BANDS, band_step):
         for row in range(band * BAND_ROWS, (band + 1) * BAND_ROWS):
-            _decide_row(frame, timing, verdicts, row, out)
-            fill_shadows(timing, measured, verdicts, row, out)
+            _decide_row(frame, timing, measured, verdicts, row, chosen, out)
 
 
 @routine
-def _decide_row(frame: Counts, timing: Timing, verdicts: Verdicts, row: int, out: Estimate) -> None:
-    echoes, nothing = verdicts.flux.shape[0], splat(np.nan)
+def _decide_row(
+    frame: Counts, timing: Timing, measured: Measured, verdicts: Verdicts, row: int, chosen: Chosen, out: Estimate
+) -> None:
+    echoes, nothing = len(verdicts.flux), splat(np.nan)
     for left in range(0, COLS, WIDTH):
-        clearest = best = intensity = confidence = splat(0.0)
+        clearest = best = intensity = risk = splat(0.0)
         for echo in range(echoes):
             clearest = maximum(clearest, load(verdicts.sigmas, (echo, row, left)))
-        range_m = blinded_m = nothing
-        daylight = root(load(frame.ambient, (row, left)) * timing.core_bins)
-        blinding = maximum(daylight * BLINDING_SIGMAS, BLINDING_COUNTS) * (1 / frame.shots)
+            _report(out.returns, (echo, row, left), nothing, best, best, best)
+        range_m = variance_m2 = blinded_m = nothing
+        daylight = load(frame.ambient, (row, left)) * timing.core_bins
+        blinding = maximum(root(daylight) * BLINDING_SIGMAS, BLINDING_COUNTS) * (1 / frame.shots)
         for echo in range(echoes):
             at = (echo, row, left)
             flux, time, alone = load(verdicts.flux, at), load(verdicts.time, at), load(verdicts.sigmas, at)
             glare, glare_time = load(verdicts.glare, at), load(verdicts.glare_time, at)
-            sigmas, waiting = alone, where(clearest < SURFACE_SIGMAS, alone, 0.0)
-            while anywhere(waiting > HINT_SIGMAS):
-                i = first_of(waiting > HINT_SIGMAS)
-                sigmas = sigmas + where(
-                    magnitude(ramp(-i)) < 0.5, _support(timing, verdicts, (echo, row, left + i)), 0.0
-                )
-                waiting = where(ramp(0.0) > i, waiting, 0.0)
+            if not anywhere((flux > 0.0) | (glare > 0.0)):
+                continue
+            sigmas, weak = alone, (clearest < SURFACE_SIGMAS) & (alone > HINT_SIGMAS)
+            if anywhere(weak):
+                sigmas = alone + where(weak, _support(timing, verdicts, at), 0.0)
             surface = (sigmas >= SURFACE_SIGMAS) & (time > timing.zero)
             here_m, glare_m = (time - timing.zero) * timing.m_per_bin, (glare_time - timing.zero) * timing.m_per_bin
-            sure = where(surface, _confidence(alone, flux, glare), 0.0)
-            store(
-                out.returns.range_m,
+            false = false_risk(alone, sigmas, flux, glare)
+            _report_in_order(
+                out.returns,
                 at,
+                load(measured.slot, at),
                 where(surface, here_m, where(glare > 0.0, glare_m, where(flux > 0.0, here_m, nothing))),
+                where(surface, flux, 0.0),
+                glare,
+                where(surface, 1.0 - false, 0.0),
             )
-            store(out.returns.intensity, at, where(surface, flux, 0.0))
-            store(out.returns.glare, at, glare)
-            store(out.returns.confidence, at, sure)
             # Nothing is seen behind a surface that fires every shot, however clear its echo seems.
-            rank = where(
-                surface, alone * (1.0 + maximum(flux - glare, 0.0)) * where(glare > flux, BURIED_RANK, 1.0), 0.0
-            )
-            better, best = rank > best, maximum(rank, best)
+            rank = alone * (1.0 + maximum(flux - glare, 0.0)) * where(glare > flux, BURIED_RANK, 1.0)
+            better = surface & (rank > best)
             range_m, intensity = where(better, here_m, range_m), where(better, flux, intensity)
-            confidence = where(better, sure, confidence)
+            variance = range_variance(timing, flux, glare, daylight, load(measured.armed, at))
+            variance_m2, risk, best = (
+                where(better, variance, variance_m2),
+                where(better, false, risk),
+                where(better, rank, best),
+            )
             explained = surface & ((magnitude(glare_time - time) < timing.spread) | (glare < flux))
             hiding = where(explained, 0.0, glare)
             blinded_m, blinding = where(hiding > blinding, glare_m, blinded_m), maximum(hiding, blinding)
-        store(out.range_m, (row, left), range_m)
+        store(chosen.range_m, (0, row, left), range_m)
+        store(chosen.variance_m2, (0, row, left), variance_m2)
+        store(chosen.risk, (0, row, left), risk)
         store(out.intensity, (row, left), intensity)
-        store(out.confidence, (row, left), confidence)
         store(out.blinded_range_m, (row, left), blinded_m)
 
 
 @helper
-def _support(timing: Timing, verdicts: Verdicts, at: tuple[int, int, int]) -> float:
-    """The sigmas that an echo gains from like echoes at like times in the pixels around it."""
-    _, row, col = at
-    apart, support = magnitude(ramp(-WIDTH // 2)), splat(0.0)
-    for near in range(max(row - 1, 0), min(row + 2, ROWS)):
-        weight = where(apart < 1.5, NEAR_WEIGHT, where(apart < 3.5, FAR_WEIGHT, 0.0))
-        weight = where(apart < 0.5, 0.0, weight) if near == row else weight
-        for echo in range(verdicts.flux.shape[0]):
-            first = (echo, near, col - WIDTH // 2)
-            alike = magnitude(load(verdicts.time, first) - verdicts.time[at]) < timing.spread
-            alike = alike & (load(verdicts.flux, first) < SUPPORT_CONTRAST * verdicts.flux[at])
-            evidence = minimum(maximum(load(verdicts.sigmas, first) - HINT_SIGMAS, 0.0), MOST_SUPPORT)
-            support = support + where(alike, evidence * weight, 0.0)
-    return float(total(support))
+def _report(returns: Returns, at: Group, range_m: Lanes, intensity: Lanes, glare: Lanes, confidence: Lanes) -> None:
+    store(returns.range_m, at, range_m)
+    store(returns.intensity, at, intensity)
+    store(returns.glare, at, glare)
+    store(returns.confidence, at, confidence)
 
 
 @helper
-def _confidence(sigmas: Lanes, flux: Lanes, glare: Lanes) -> Lanes:
-    """The chance that an accepted echo's range is within 25 cm of a surface that its pixel sees."""
-    buried = glare * glare / (glare * glare + flux * flux + 1e-20)
-    odds = decay(maximum(sigmas - (HALF_RISK_SIGMAS + buried * BURIED_SIGMAS), -8.0) * RISK_SLOPE)
-    return 1.0 - (CLEAR_RISK + buried * BURIED_RISK) * odds / (1.0 + odds)
+def _report_in_order(
+    returns: Returns, at: Group, slot: Lanes, range_m: Lanes, intensity: Lanes, glare: Lanes, confidence: Lanes
+) -> None:
+    for echo in range(len(returns.range_m)):
+        to, here = (echo, at[1], at[2]), magnitude(slot - echo) < 0.5
+        if anywhere(here):
+            _report(
+                returns,
+                to,
+                where(here, range_m, load(returns.range_m, to)),
+                where(here, intensity, load(returns.intensity, to)),
+                where(here, glare, load(returns.glare, to)),
+                where(here, confidence, load(returns.confidence, to)),
+            )
+
+
+@helper
+def _support(timing: Timing, verdicts: Verdicts, at: Group) -> Lanes:
+    """The sigmas that each echo gains from like echoes at like times in the pixels around it."""
+    _, row, left = at
+    time, brightest, support = load(verdicts.time, at), load(verdicts.flux, at) * SUPPORT_CONTRAST, splat(0.0)
+    for near in range(max(row - 1, 0), min(row + 2, ROWS)):
+        for echo in range(len(verdicts.flux)):
+            around = maximum(
+                load(verdicts.sigmas, (echo, near, left - 3)), load(verdicts.sigmas, (echo, near, left + 3))
+            )
+            for apart in range(-3, 4 if anywhere(around > HINT_SIGMAS) else -3):
+                other = (echo, near, left + apart)
+                weight = FAR_WEIGHT if abs(apart) > 1 else NEAR_WEIGHT * (apart != 0 or near != row)
+                alike = magnitude(load(verdicts.time, other) - time) < timing.spread
+                evidence = clip(load(verdicts.sigmas, other) - HINT_SIGMAS, 0.0, MOST_SUPPORT) * weight
+                support = support + where(alike & (load(verdicts.flux, other) < brightest), evidence, 0.0)
+    return support

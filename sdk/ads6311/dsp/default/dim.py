@@ -11,14 +11,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ads6311.dsp.default.bright import beam_top
-from ads6311.dsp.default.state import BRIGHT, DELAY, FLUX, SLICES, Counts, Dirt, Measured, Pulses, dirty, time_slice
+from ads6311.dsp.default.state import BRIGHT, DELAY, FLUX, SLICES, Counts, Dirt, Group, Pulses, dirty, time_slice
 from ads6311.dsp.default.tables import BLOCK_COLS, BLOCKS, CORE, TILE_COLS, Optics, Timing
 from ads6311.dsp.depth import Floats
-from ads6311_drivers.geometry import BAND_ROWS, COLS, ROWS
+from ads6311_drivers.geometry import BAND_ROWS, ROWS
 from ads6311_drivers.kernels import helper, routine
 from ads6311_drivers.lanes import (
     WIDTH,
     Lanes,
+    Mask,
     anywhere,
     first_of,
     lane,
@@ -50,13 +51,11 @@ class Dim(NamedTuple):
 
     Slices fill the upper half in the order in which they turn up, and are then summed into the lower.
     """
-    at_echo: Floats
-    """[(DELAY, FLUX), echo, row, column]: halo and core about each echo's time, with DELAY from that time."""
 
 
 @routine
 def spread_dim(band: int, frame: Counts, optics: Optics, sources: Pulses, dirt: Dirt, dim: Dim) -> None:
-    """Fill all of `dim` but `at_echo`."""
+    """Fill `dim`."""
     top, free = beam_top(band, optics), DIM_SLICES
     for i in range(0, dim.gsf.size, WIDTH):
         store(dim.gsf, (0, 0, i), dirty(load(optics.coarse, (band, 0, 0, i)), optics.veil, dirt))
@@ -107,28 +106,21 @@ def _spread(frame: Counts, dim: Dim, place: int, dy: int, block: int, flux: floa
 
 @routine
 def gather_dim(
-    band: int, timing: Timing, optics: Optics, sources: Pulses, measured: Measured, gain: float, dim: Dim
-) -> None:
-    """Fill `dim.at_echo`, with the core, scaled by `gain`, and with the halo if one has been spread."""
+    timing: Timing, optics: Optics, sources: Pulses, dim: Dim, gain: float, at: Group, wanted: Mask, time: Lanes
+) -> tuple[Lanes, Lanes]:
+    """The glare about each echo's time, and that times its delay from then. `gain` scales its core."""
+    _, row, left = at
     reach = timing.reach - timing.spread / 2
-    for echo in range(measured.flux.shape[0]):
-        for inner in range(BAND_ROWS):
-            row = band * BAND_ROWS + inner
-            for left in range(0, COLS, WIDTH):
-                waiting, time = load(measured.flux, (echo, row, left)), load(measured.time, (echo, row, left))
-                flux = delay = splat(0.0)
-                if anywhere(waiting > 0.0):
-                    flux, delay = _core(band, optics, sources, row, left, time, reach)
-                    flux, delay = flux * gain, delay * gain
-                # Echoes at about one time share a look at the halo.
-                while dim.place[DIM_SLICES - 1] and anywhere(waiting > 0.0):
-                    when = lane(time, first_of(waiting > 0.0))
-                    now = (waiting > 0.0) & (magnitude(time - when) < 0.5 * SLICE_BINS)
-                    halo, moment = _halo(dim, inner, left, when - reach, when + reach)
-                    flux, delay = flux + where(now, halo, 0.0), delay + where(now, moment - halo * time, 0.0)
-                    waiting = where(now, 0.0, waiting)
-                store(dim.at_echo, (FLUX, echo, inner, left), maximum(flux, 0.0))
-                store(dim.at_echo, (DELAY, echo, inner, left), delay)
+    flux, delay = _core(row // BAND_ROWS, optics, sources, row, left, time, reach)
+    flux, delay = flux * gain, delay * gain
+    while anywhere(wanted):  # echoes at about one time share a look at the halo
+        first = first_of(wanted)
+        when = lane(time, first)
+        now = wanted & (magnitude(time - when) < 0.5 * SLICE_BINS)
+        halo, moment = _halo(dim, row % BAND_ROWS, left, when - reach, when + reach)
+        flux, delay = flux + where(now, halo, 0.0), delay + where(now, moment - halo * time, 0.0)
+        wanted = wanted & ~now & (ramp(0.0) > first)
+    return maximum(flux, 0.0), delay
 
 
 @helper

@@ -9,108 +9,128 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-import numpy as np
-
+from ads6311.dsp.default.light import chance, pulse
 from ads6311.dsp.default.pileup import LEAST_COUNTS
-from ads6311.dsp.default.tables import TEMPLATE_ZERO, Timing
-from ads6311.dsp.default.window import Window, chance, pulse
+from ads6311.dsp.default.tables import Timing
+from ads6311.dsp.default.window import Window
 from ads6311_drivers.geometry import MAX_COUNT
-from ads6311_drivers.kernels import helper
-from ads6311_drivers.lanes import (
-    WIDTH,
-    Lanes,
-    first_of,
-    lane,
-    largest,
-    load,
-    maximum,
-    ramp,
-    root,
-    splat,
-    total,
-    where,
-)
+from ads6311_drivers.kernels import helper, routine
+from ads6311_drivers.lanes import Lanes, Mask, Vectors, anywhere, clip, magnitude, maximum, root, splat, vectors, where
 
 WORTH_A_FIT = 2.0  # sigmas
+Pair = tuple[Lanes, Lanes]  # a vector's products with u and v, weighted by 1 / noise
 
 
 class Clutter(NamedTuple):
     """The light that is not the pixel's own return, and three of its errors, each of one standard deviation."""
 
-    light: Lanes
-    amount_error: Lanes
-    time_error: Lanes
-    bin_error: Lanes
+    light: Vectors
+    amount_error: Vectors
+    time_error: Vectors
+    bin_error: Vectors
     """Independent from bin to bin."""
 
 
 class _Metric(NamedTuple):
     """C^-1, by the Woodbury identity, for vectors in photons a shot."""
 
-    weight: Lanes
-    u: Lanes
-    v: Lanes
-    uu: float
-    uv: float
-    vv: float
+    weight: Vectors
+    """1 / noise. The next three are u, v and the residual, times that."""
+    u: Vectors
+    v: Vectors
+    r: Vectors
+    inverse: Vectors
+    """uu, uv and vv of the inverse of the 2 x 2 core."""
 
 
 @helper
-def _metric(clutter: Clutter, gain: Lanes, variance: Lanes) -> _Metric:
-    weight = gain * gain / variance
-    u, v = clutter.amount_error * weight, clutter.time_error * weight
-    a, b, c = 1 + total(u * clutter.amount_error), total(u * clutter.time_error), 1 + total(v * clutter.time_error)
-    inverse = 1 / max(a * c - b * b, 1.0)
-    return _Metric(weight, u, v, c * inverse, -b * inverse, a * inverse)
+def _weigh(clutter: Clutter, residual: Vectors, bins: int, metric: _Metric) -> Pair:
+    """Fill in `metric` from its weights. Gives the residual's pair."""
+    a = c = splat(1.0)
+    b = along_u = along_v = splat(0.0)
+    for i in range(bins):
+        u, v = clutter.amount_error[i] * metric.weight[i], clutter.time_error[i] * metric.weight[i]
+        a, b, c = a + u * clutter.amount_error[i], b + u * clutter.time_error[i], c + v * clutter.time_error[i]
+        along_u, along_v = along_u + u * residual[i], along_v + v * residual[i]
+        metric.u[i], metric.v[i], metric.r[i] = u, v, residual[i] * metric.weight[i]
+    inverse = 1.0 / maximum(a * c - b * b, 1.0)
+    metric.inverse[0], metric.inverse[1], metric.inverse[2] = c * inverse, (0.0 - b) * inverse, a * inverse
+    return along_u, along_v
 
 
 @helper
-def _apply(metric: _Metric, vector: Lanes) -> Lanes:
-    along_u, along_v = total(metric.u * vector), total(metric.v * vector)
-    by_u, by_v = metric.uu * along_u + metric.uv * along_v, metric.uv * along_u + metric.vv * along_v
-    weighted: Lanes = metric.weight * vector - metric.u * by_u - metric.v * by_v
-    return weighted
+def _shared(metric: _Metric, x: Pair, y: Pair) -> Lanes:
+    """What the glare's two errors take off the product x' diag(1 / noise) y."""
+    uu, uv, vv = metric.inverse[0], metric.inverse[1], metric.inverse[2]
+    shared: Lanes = x[0] * (uu * y[0] + uv * y[1]) + x[1] * (uv * y[0] + vv * y[1])
+    return shared
 
 
 @helper
-def find_pulse(timing: Timing, window: Window, clutter: Clutter, width: int) -> tuple[float, float, float]:
-    """The flux, time and sigmas of the likeliest pulse besides the clutter. The sigmas may be 0 or less."""
-    fire = chance(clutter.light)
-    expected = window.armed * fire
-    gain = where(window.counts < MAX_COUNT, window.armed - expected, 0.0)
-    residual = (window.counts - expected) / maximum(gain, 1e-3)
-    # The armed shots are uncertain by those that daylight fired unseen, and by what clipped bins were filled with.
-    filled = total(where(window.counts < MAX_COUNT, 0.0, window.counts))
-    unsure = window.daylight * lane(window.armed, 0) * timing.dead_bins + filled + 1.0
-    vague = gain * clutter.bin_error + fire * window.unsure
-    variance = expected * (1.0 - fire) + fire * fire * unsure + vague * vague + LEAST_COUNTS
-
-    # Try a pulse centred on each bin. A lone photon in a dark bin is not many sigmas, hence the added count.
-    metric = _metric(clutter, gain, variance + 1.0)
-    whitened = _apply(metric, residual)
+def _project(metric: _Metric, vector: Vectors, bins: int) -> tuple[Lanes, Lanes, Pair]:
+    """A vector's weighted products with the residual and with itself, and its pair."""
     match = power = along_u = along_v = splat(0.0)
-    for i in range(width):
-        share = load(timing.template, (TEMPLATE_ZERO - i,))
-        match, power = match + share * lane(whitened, i), power + share * share * lane(metric.weight, i)
-        along_u, along_v = along_u + share * lane(metric.u, i), along_v + share * lane(metric.v, i)
-    power = power - along_u * (along_u * metric.uu + along_v * (2 * metric.uv)) - along_v * along_v * metric.vv
-    power = maximum(power, 1e-3)
-    sigmas = where((ramp(0.5) > timing.spread) & (ramp(0.0) < width + 0.5 * timing.spread), match / root(power), -1.0)
-    best = min(first_of(sigmas >= largest(sigmas)), WIDTH - 1)
-    flux, time = lane(match / power, best), window.origin + best + 0.5
-    if not lane(sigmas, best) > WORTH_A_FIT:
-        return flux, time, float(lane(sigmas, best))
+    for i in range(bins):
+        match, power = match + vector[i] * metric.r[i], power + vector[i] * vector[i] * metric.weight[i]
+        along_u, along_v = along_u + vector[i] * metric.u[i], along_v + vector[i] * metric.v[i]
+    return match, power, (along_u, along_v)
+
+
+@routine
+def find_pulse(timing: Timing, window: Window, clutter: Clutter, wanted: Mask) -> tuple[Lanes, Lanes, Lanes]:
+    """The flux, time and sigmas of the likeliest pulse besides the clutter. The sigmas may be 0 or less."""
+    bins, gain, residual, variance = window.bins, vectors(), vectors(), vectors()
+    metric = _Metric(vectors(), vectors(), vectors(), vectors(), vectors())
+    # The armed shots are uncertain by those that daylight fired unseen, and by what clipped bins were filled with.
+    unsure = window.daylight * window.armed[0] * timing.dead_bins + 1.0
+    for i in range(bins):
+        unsure = unsure + where(window.counts[i] < MAX_COUNT, 0.0, window.counts[i])
+    for i in range(bins):
+        fire = chance(clutter.light[i])
+        expected = window.armed[i] * fire
+        gain[i] = where(window.counts[i] < MAX_COUNT, window.armed[i] - expected, 0.0)
+        residual[i] = (window.counts[i] - expected) / maximum(gain[i], 1e-3)
+        vague = gain[i] * clutter.bin_error[i] + fire * window.unsure[i]
+        variance[i] = expected * (1.0 - fire) + fire * fire * unsure + vague * vague + LEAST_COUNTS
+        metric.weight[i] = gain[i] * gain[i] / (variance[i] + 1.0)  # a lone photon in a dark bin is not many sigmas
+    flux, time, sigmas = _search(timing, bins, metric, _weigh(clutter, residual, bins, metric))
 
     # With a third of the pulse's own counts in the variance, the score is close to the Poisson likelihood ratio.
-    strength = 0.0
-    for _ in range(2):
-        share, _, later, _ = pulse(timing, window.origin - time)
-        metric = _metric(clutter, gain, variance + gain * share * (flux / 3))
-        by_flux, by_time = _apply(metric, share), _apply(metric, later)
-        ff, ft, tt = max(total(by_flux * share), 1e-6), total(by_flux * later), total(by_time * later)
-        f, t = total(by_flux * residual), total(by_time * residual)
-        delay = (ff * t - ft * f) / max(tt * f - ft * t, 1e-3 * tt * abs(f), 1e-12)
-        delay = min(max(delay, -0.3 * timing.spread), 0.3 * timing.spread)
-        f, ff = f + delay * t, max(ff + delay * (2 * ft + delay * tt), 1e-6)
-        flux, time, strength = max(f / ff, 0.0), time + delay, f / np.sqrt(ff)
-    return flux, time, strength
+    wanted, share, later = wanted & (sigmas > WORTH_A_FIT), vectors(), vectors()
+    for _ in range(2 * anywhere(wanted)):
+        pulse(timing, 0.0 - time, bins, share, later)
+        ft = splat(0.0)
+        for i in range(bins):
+            metric.weight[i] = gain[i] * gain[i] / (variance[i] + gain[i] * share[i] * (maximum(flux, 0.0) * (1 / 3)))
+            ft = ft + metric.weight[i] * share[i] * later[i]
+        rest = _weigh(clutter, residual, bins, metric)
+        f, ff, by_flux = _project(metric, share, bins)
+        t, tt, by_time = _project(metric, later, bins)
+        f, t = f - _shared(metric, by_flux, rest), t - _shared(metric, by_time, rest)
+        ff, ft = maximum(ff - _shared(metric, by_flux, by_flux), 1e-6), ft - _shared(metric, by_flux, by_time)
+        tt = tt - _shared(metric, by_time, by_time)
+        delay = (ff * t - ft * f) / maximum(maximum(tt * f - ft * t, tt * magnitude(f) * 1e-3), 1e-12)
+        delay = clip(delay, -0.3 * timing.spread, 0.3 * timing.spread)
+        f, ff = f + delay * t, maximum(ff + delay * (ft * 2.0 + delay * tt), 1e-6)
+        flux, time = where(wanted, maximum(f / ff, 0.0), flux), where(wanted, time + delay, time)
+        sigmas = where(wanted, f / root(ff), sigmas)
+    return flux, window.origin + time, sigmas
+
+
+@helper
+def _search(timing: Timing, bins: int, metric: _Metric, rest: Pair) -> tuple[Lanes, Lanes, Lanes]:
+    """Try a pulse in the middle of each bin. The time is from the window's origin."""
+    half = len(timing.template) // 2
+    best, flux, time = splat(-1.0), splat(0.0), splat(0.0)
+    for middle in range(int(timing.spread + 0.5), int(bins + 0.5 * timing.spread) + 1):
+        match = power = along_u = along_v = splat(0.0)
+        for i in range(max(middle - half, 0), min(middle + half + 1, bins)):
+            share = timing.template[i - middle + half]
+            match, power = match + metric.r[i] * share, power + metric.weight[i] * (share * share)
+            along_u, along_v = along_u + metric.u[i] * share, along_v + metric.v[i] * share
+        match = match - _shared(metric, (along_u, along_v), rest)
+        amount = match / maximum(power - _shared(metric, (along_u, along_v), (along_u, along_v)), 1e-3)
+        score = amount * magnitude(match)
+        flux, time = where(score > best, amount, flux), where(score > best, middle + 0.5, time)
+        best = maximum(score, best)
+    return flux, time, root(maximum(best, 0.0))

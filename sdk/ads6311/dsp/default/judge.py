@@ -4,37 +4,27 @@ from __future__ import annotations
 
 import numpy as np
 
-from ads6311.dsp.default.bright import SLACK, STEEP, Bright
-from ads6311.dsp.default.dim import Dim
-from ads6311.dsp.default.examine import DIM_SLACK, examine
-from ads6311.dsp.default.rescale import PLACE_SLACK, SATURATED_ERROR
-from ads6311.dsp.default.state import (
-    BRIGHT,
-    DELAY,
-    FLUX,
-    Counts,
-    Measured,
-    Pulses,
-    Verdicts,
-)
-from ads6311.dsp.default.tables import Timing
-from ads6311_drivers.geometry import BAND_ROWS, COLS
+from ads6311.dsp.default.bright import Bright, Gathered, gather_bright
+from ads6311.dsp.default.dim import Dim, gather_dim
+from ads6311.dsp.default.examine import DIM_SLACK, Glare, examine
+from ads6311.dsp.default.rescale import SATURATED_ERROR
+from ads6311.dsp.default.state import BRIGHT, Counts, Group, Measured, Pulses, Verdicts
+from ads6311.dsp.default.tables import Optics, Timing
+from ads6311_drivers.geometry import COLS
 from ads6311_drivers.kernels import helper, routine
 from ads6311_drivers.lanes import (
     WIDTH,
     Lanes,
     anywhere,
-    first_of,
-    lane,
     load,
     logarithm,
     magnitude,
     maximum,
     minimum,
-    ramp,
     root,
     splat,
     store,
+    vectors,
     where,
 )
 
@@ -45,49 +35,52 @@ LEAST_GLARE_COUNTS = 12.0  # less glare than this has no shape to speak of
 MIXED = 0.5  # a window with more misfit holds two pulses
 
 
-@helper
-def _bright_slack(bright: Bright, echo: int, row: int, left: int) -> Lanes:
-    """The error of the bright glare in 16 echoes, in photons a shot."""
-    amount = load(bright.at_echo, (SLACK, echo, row % BAND_ROWS, left))
-    misplaced = load(bright.at_echo, (STEEP, echo, row % BAND_ROWS, left)) * PLACE_SLACK
-    return root(amount * amount + misplaced * misplaced)
-
-
 @routine
 def judge_row(
     row: int,
     frame: Counts,
     timing: Timing,
+    optics: Optics,
     measured: Measured,
     sources: Pulses,
     bright: Bright,
     dim: Dim,
+    gain: float,
     last_round: bool,
     verdicts: Verdicts,
 ) -> None:
     """Judge each echo by its flux and time, and then bin by bin where glare could hide something that matters."""
+    strong_flux, slack, dim_flux, dim_time = vectors(), vectors(), vectors(), vectors()
     for left in range(0, COLS, WIDTH):
-        clearest = splat(0.0)
-        for echo in range(measured.flux.shape[0]):
-            clearest = maximum(
-                clearest, _judge(frame, timing, measured, bright, dim, (echo, row, left), last_round, verdicts)
-            )
-        for echo in range(measured.flux.shape[0]):
+        clearest = nothing = splat(0.0)
+        for echo in range(len(measured.flux)):
+            at = (echo, row, left)
+            present, time = load(measured.flux, at) > 0.0, load(measured.time, at)
+            if not anywhere(present):
+                for plane in verdicts:
+                    store(plane, at, nothing)
+                continue
+            strong, weak, delay = gather_bright(timing, bright, at, present, time), nothing, nothing
+            if last_round:
+                weak, delay = gather_dim(timing, optics, sources, dim, gain, at, present, time)
+            error = root(strong.slack * strong.slack + strong.misplaced * strong.misplaced)
+            strong_flux[echo], slack[echo] = strong.flux, error / maximum(strong.flux, 1e-12)
+            dim_flux[echo], dim_time[echo] = weak, time + delay / maximum(weak, 1e-12)
+            _judge(frame, timing, measured, at, strong, error, weak, delay, last_round, verdicts)
+            clearest = maximum(clearest, load(verdicts.sigmas, at))
+        for echo in range(len(measured.flux)):
             at = (echo, row, left)
             seen, glare, sigmas = load(measured.flux, at), load(verdicts.glare, at), load(verdicts.sigmas, at)
-            strong = load(bright.at_echo, (FLUX, echo, row % BAND_ROWS, left))
             worth = seen > HIDING_FLUX
             if last_round:
                 open_view = (clearest > OPEN_SIGMAS) & (sigmas < LIKELY_SIGMAS)
                 worth = where(open_view, 0.0, glare) > LEAST_GLARE_COUNTS / frame.shots
-            unclear = (strong > seen * 0.05) | ((glare > seen * 0.5) & (sigmas < LIKELY_SIGMAS))
+            unclear = (strong_flux[echo] > seen * 0.05) | ((glare > seen * 0.5) & (sigmas < LIKELY_SIGMAS))
             mixed = load(measured.misfit, at) > (MIXED if last_round else np.inf)
-            waiting = where((worth & unclear) | mixed, seen, 0.0)
-            while anywhere(waiting > 0.0):
-                i = first_of(waiting > 0.0)
-                slack = lane(_bright_slack(bright, echo, row, left), i) / max(lane(strong, i), 1e-12)
-                examine(frame, timing, measured, sources, bright, dim, (echo, row, left + i), slack, verdicts)
-                waiting = where(ramp(0.0) > i, waiting, 0.0)
+            wanted = ((worth & unclear) | mixed) & (seen > 0.0)
+            if anywhere(wanted):
+                known = Glare(slack[echo], dim_flux[echo], dim_time[echo])
+                examine(frame, timing, measured, sources, bright, at, wanted, known, verdicts)
 
 
 @helper
@@ -95,41 +88,36 @@ def _judge(
     frame: Counts,
     timing: Timing,
     measured: Measured,
-    bright: Bright,
-    dim: Dim,
-    at: tuple[int, int, int],
+    at: Group,
+    strong: Gathered,
+    strong_error: Lanes,
+    weak: Lanes,
+    weak_delay: Lanes,
     last_round: bool,
     verdicts: Verdicts,
-) -> Lanes:
-    """Fill in the verdicts on 16 echoes, by flux and time. Gives their sigmas."""
-    echo, row, left = at
-    seen, time = load(measured.flux, at), load(measured.time, at)
-    flux = glare = sigmas = lag = splat(0.0)
-    if anywhere(seen > 0.0):
-        weak = load(dim.at_echo, (FLUX, echo, row % BAND_ROWS, left))
-        glare = where(seen > 0.0, load(bright.at_echo, (FLUX, echo, row % BAND_ROWS, left)) + weak, 0.0)
-        flux = maximum(seen - glare, 0.0)
-        strong, weak, doubt = _bright_slack(bright, echo, row, left), weak * DIM_SLACK, load(measured.doubt, at)
-        fit = where(seen > BRIGHT, minimum(load(measured.error, at), seen * SATURATED_ERROR), 0.0)
-        per_sigma = (strong * strong + weak * weak + doubt * doubt + fit * fit) / maximum(flux * flux, 1e-20)
-        if last_round:
-            # Counting noise, by the Poisson likelihood ratio. A saturated echo has had its own above.
-            armed = maximum(load(measured.armed, at), 1.0)
-            others = glare * armed + load(frame.ambient, (row, left)) * timing.core_bins + 0.02
-            both = others + flux * armed
-            ratio = (both * logarithm(both / others) - flux * armed) * 2.0
-            per_sigma = per_sigma + where(seen > BRIGHT, 0.0, 1.0 / maximum(ratio, 1e-6))
-            delay = load(bright.at_echo, (DELAY, echo, row % BAND_ROWS, left))
-            lag = (delay + load(dim.at_echo, (DELAY, echo, row % BAND_ROWS, left))) / maximum(glare, 1e-9)
-            lag = where(magnitude(lag) < timing.reach, lag, 0.0)
-            store(verdicts.glare_time, at, time + lag)
-            # A surface's own glare sharpens its time. Only glare whose lag is beyond chance has to be taken out.
-            beyond = lag * lag * seen * armed
-            beyond = beyond / (beyond + 6 * timing.spread**2)
-            time = time + lag * minimum(glare / maximum(flux, 1e-9), 1.0) * (1.0 - beyond * 2.0)
-        sigmas = where(flux > 0.0, 1.0 / root(per_sigma + 1e-6), 0.0)
+) -> None:
+    """Fill in the verdicts on a group, by flux and time."""
+    seen, time, doubt = load(measured.flux, at), load(measured.time, at), load(measured.doubt, at)
+    glare = where(seen > 0.0, strong.flux + weak, 0.0)
+    flux, weak_error = maximum(seen - glare, 0.0), weak * DIM_SLACK
+    fit = where(seen > BRIGHT, minimum(load(measured.error, at), seen * SATURATED_ERROR), 0.0)
+    variance = strong_error * strong_error + weak_error * weak_error + doubt * doubt + fit * fit
+    per_sigma = variance / maximum(flux * flux, 1e-20)
+    if last_round:
+        # Counting noise, by the Poisson likelihood ratio. A saturated echo has had its own above.
+        armed = maximum(load(measured.armed, at), 1.0)
+        others = glare * armed + load(frame.ambient, at[1:]) * timing.core_bins + 0.02
+        both = others + flux * armed
+        ratio = (both * logarithm(both / others) - flux * armed) * 2.0
+        per_sigma = per_sigma + where(seen > BRIGHT, 0.0, 1.0 / maximum(ratio, 1e-6))
+        lag = (strong.delay + weak_delay) / maximum(glare, 1e-9)
+        lag = where(magnitude(lag) < timing.reach, lag, 0.0)
+        store(verdicts.glare_time, at, time + lag)
+        # Most glare is the surface's own. To take out a lag that is within chance would only add noise.
+        beyond = lag * lag * seen * armed
+        beyond = beyond / (beyond + 2 * timing.spread**2)
+        time = time - where(seen > 0.0, lag * minimum(glare / maximum(flux, 1e-9), 1.0) * beyond, 0.0)
     store(verdicts.flux, at, flux)
     store(verdicts.time, at, time)
-    store(verdicts.sigmas, at, sigmas)
+    store(verdicts.sigmas, at, where(flux > 0.0, 1.0 / root(per_sigma + 1e-6), 0.0))
     store(verdicts.glare, at, glare)
-    return sigmas

@@ -2,24 +2,26 @@
 
 from __future__ import annotations
 
-import numpy as np
+from typing import NamedTuple
 
+from ads6311.dsp.default.light import chance, pulse, read_shape
 from ads6311.dsp.default.tables import LOOKUP_STEPS, WALK_FLUX, Timing
-from ads6311.dsp.default.window import Window, chance, pulse
+from ads6311.dsp.default.window import Window
 from ads6311_drivers.geometry import MAX_COUNT
 from ads6311_drivers.kernels import helper, routine
 from ads6311_drivers.lanes import (
-    WIDTH,
     Lanes,
+    Mask,
+    Vectors,
     anywhere,
-    lane,
-    largest,
+    clip,
     logarithm,
+    magnitude,
     maximum,
-    ramp,
-    shift,
+    root,
     splat,
-    total,
+    take,
+    vectors,
     where,
 )
 
@@ -32,108 +34,139 @@ MAX_STEPS = 12
 SETTLED = 0.5  # the square of a step, in standard deviations, after which no other is needed
 
 
+class Fit(NamedTuple):
+    flux: Lanes
+    time: Lanes
+    error: Lanes
+    """The standard deviation of `flux`."""
+
+
+class Belief(NamedTuple):
+    """What is known of a pulse's flux before its fit."""
+
+    flux: Lanes
+    e_folds: Lanes
+    """Its standard deviation."""
+    ceiling: Lanes
+
+
 @helper
-def undo_pileup(timing: Timing, window: Window, clutter: Lanes) -> tuple[float, float, float, float, Lanes]:
-    """A pulse on top of `clutter`, where shots are left to the end: flux, time, the error of flux, misfit and shape.
+def _bin_light(counts: Lanes, armed: Lanes) -> tuple[Lanes, Lanes]:
+    """-ln(1 - counts / armed), and its variance."""
+    if anywhere(counts > armed * 0.5):
+        per_shot = 1.0 / maximum(armed - counts, 0.5)
+        odds = counts * per_shot
+        return logarithm(1.0 + odds), odds * per_shot / (1.0 + odds)
+    inverse = 1.0 / (armed * 2.0 - counts)  # the series of 2 artanh, which needs only this one division
+    ratio = counts * inverse
+    square = ratio * ratio
+    return ratio * (2.0 + square * (2 / 3 + square * 0.44)), ratio * inverse * (4.0 + square * 4.4)
+
+
+@helper
+def undo_pileup(timing: Timing, window: Window, tails: Vectors, share: Vectors) -> tuple[Fit, Lanes]:
+    """A pulse on top of `tails` and daylight, where shots are left to the end, and its misfit. Fills in its `share`.
 
     -ln(1 - counts / armed) is the light in a bin. Its sum and its mean add up for any mix of pulses, as those of a fit
     would not. The weights differ from theirs only where clutter or the pulse's edges make a bin worth more or less.
     The misfit is chi-square beyond chance for each count: near 0 for one pulse, and 1 or more for two.
     """
-    usable = window.armed > window.unsure * 3.0 + 1.0
-    per_shot = where(usable, 1.0 / maximum(window.armed - window.counts, 0.5), 0.0)
-    odds = window.counts * per_shot
-    light = logarithm(1.0 + odds) if anywhere(odds > 0.05) else odds * (1.0 - odds * 0.5)
-    light = where(usable, light - clutter, 0.0)
-    square = maximum(light, 0.0) * maximum(light, 0.0)  # so that daylight does not drag the first guess
-    mean, flux = total(square * ramp(0.5)) / max(total(square), 1e-20), max(total(light), 1e-6)
-    share, _, later, _ = pulse(timing, -mean)
-    weight = where(usable, 1.0 / ((share + STRAY) * flux + clutter), 0.0)
-    by_flux, by_time, off = weight * (share + STRAY), weight * later, light - share * flux
-    misfit = (total(weight * off * off * window.armed) - WIDTH) / (flux * lane(window.free, WIDTH - 1))
-    ff, ft, f = total(by_flux * share), total(by_flux * later), total(by_flux * light)
-    tf, tt, t = total(by_time * share), total(by_time * later), total(by_time * light)
-    moved = (ff * t - tf * f) / max(tt * f - ft * t, 1e-20)
-    moved = min(max(moved, -0.5 * timing.spread), 0.5 * timing.spread)
-    per_flux = 1 / max(ff + ft * moved, 0.5 * ff, 1e-20)
-    error = np.sqrt(total(by_flux * by_flux * odds * per_shot * (1.0 - odds / (1.0 + odds)))) * per_flux
-    return f * per_flux, window.origin + mean + moved, error, misfit, share
+    light, noise, usable, later = vectors(), vectors(), vectors(), vectors()
+    flux = squares = moment = splat(0.0)
+    for i in range(window.bins):
+        usable[i] = where(window.armed[i] > window.unsure[i] * 3.0 + 1.0, 1.0, 0.0)
+        everything, noise[i] = _bin_light(window.counts[i], window.armed[i])
+        light[i] = (everything - tails[i] - window.daylight) * usable[i]
+        square = maximum(light[i], 0.0) * light[i]  # so that daylight does not drag the first guess
+        flux, squares, moment = flux + light[i], squares + square, moment + square * (i + 0.5)
+    flux, offset = maximum(flux, 1e-6), timing.square_lag - moment / maximum(squares, 1e-20)
+    read_shape(timing.later, offset, window.bins, later)
+    offset = read_shape(timing.pulse, offset, window.bins, share)
+
+    ff = ft = f = tf = tt = t = misfit = variance = splat(0.0)
+    for i in range(window.bins):
+        weight = usable[i] / ((share[i] + STRAY) * flux + tails[i] + window.daylight)
+        by_flux, by_time, off = weight * (share[i] + STRAY), weight * later[i], light[i] - share[i] * flux
+        misfit, variance = misfit + weight * off * off * window.armed[i], variance + by_flux * by_flux * noise[i]
+        ff, ft, f = ff + by_flux * share[i], ft + by_flux * later[i], f + by_flux * light[i]
+        tf, tt, t = tf + by_time * share[i], tt + by_time * later[i], t + by_time * light[i]
+    moved = clip((ff * t - tf * f) / maximum(tt * f - ft * t, 1e-20), -0.5 * timing.spread, 0.5 * timing.spread)
+    per_flux = 1.0 / maximum(maximum(ff + ft * moved, ff * 0.5), 1e-20)
+    misfit = (misfit - (window.bins + 4)) / (flux * window.free[window.bins - 1])
+    return Fit(f * per_flux, window.origin - offset + moved, root(variance) * per_flux), misfit
 
 
 @helper
-def guess_saturated(timing: Timing, window: Window) -> tuple[float, float]:
-    """Flux and time from how narrow and how early pile-up has made a return, by the calibration's tables."""
-    weight = maximum(window.counts - (window.daylight * lane(window.free, 0) + 0.01 * largest(window.counts)), 0.0)
-    weight = weight * (1 / max(total(weight), 1e-6))
-    mean = total(weight * ramp(0.5))
-    width = np.sqrt(total(weight * ramp(0.5 - mean) * ramp(0.5 - mean)))
-    flux = timing.flux_by_width[min(int(width / timing.width * LOOKUP_STEPS), LOOKUP_STEPS - 1)]
-    flux = min(max(flux, GUESSED_FLUX[0]), GUESSED_FLUX[1])
-    return flux, window.origin + mean + timing.walk_by_flux[int(flux / (flux + WALK_FLUX) * (LOOKUP_STEPS - 0.01))]
-
-
-@helper
-def survivors(window: Window, fire: Lanes) -> tuple[Lanes, Lanes]:
-    """The shots armed in each bin if they fire with these chances, whatever was counted. Re-arming is as counted.
-
-    Gives them all, and those that have been armed since the window opened.
-    """
-    # armed[i + 1] = armed[i] kept[i] + back[i], in four doublings. The floors keep clear of slow subnormal numbers.
-    back, kept = window.rearmed, maximum(1.0 - fire, 1e-9)
-    back, kept = back + kept * shift(back, 1, 0.0), kept * shift(kept, 1, 1.0)
-    back, kept = back + kept * shift(back, 2, 0.0), maximum(kept * shift(kept, 2, 1.0), 1e-9)
-    back, kept = back + kept * shift(back, 4, 0.0), kept * shift(kept, 4, 1.0)
-    back, kept = back + kept * shift(back, 8, 0.0), maximum(kept * shift(kept, 8, 1.0), 1e-9)
-    first = lane(window.armed, 0)
-    throughout = where(window.armed > 0.0, shift(kept * first, 1, first), 0.0)
-    return throughout + where(window.armed > 0.0, shift(back, 1, 0.0), 0.0), throughout
+def guess_saturated(timing: Timing, window: Window, highest: Lanes) -> Fit:
+    """From how narrow and how early pile-up has made a return, by the calibration's tables."""
+    floor = window.daylight * window.free[0] + highest * 0.01
+    weights = first = second = splat(0.0)
+    for i in range(window.bins):
+        weight = maximum(window.counts[i] - floor, 0.0)
+        weights, first, second = weights + weight, first + weight * (i + 0.5), second + weight * (i + 0.5) ** 2
+    mean, square = first / maximum(weights, 1e-6), second / maximum(weights, 1e-6)
+    width = root(maximum(square - mean * mean, 0.0))
+    flux = take(timing.flux_by_width, clip(width * (LOOKUP_STEPS / timing.width), 0.0, LOOKUP_STEPS - 1))
+    flux = clip(flux, GUESSED_FLUX[0], GUESSED_FLUX[1])
+    walk = take(timing.walk_by_flux, flux / (flux + WALK_FLUX) * (LOOKUP_STEPS - 0.01))
+    return Fit(flux, window.origin + mean + walk, flux)
 
 
 @routine
 def fit_saturated(
     timing: Timing,
     window: Window,
-    clutter: Lanes,
-    doubt: Lanes,
-    guess: tuple[float, float],
-    prior: tuple[float, float],
-    ceiling: float,
-) -> tuple[float, float, float, Lanes]:
+    clutter: Vectors,
+    doubt: Vectors,
+    guess: Fit,
+    belief: Belief,
+    wanted: Mask,
+    expected: Vectors,
+) -> Fit:
     """The likeliest pulse on top of `clutter`, where it leaves no shot armed or clips a bin.
 
-    Fisher scoring in (ln flux, time) from a `guess` of flux and time. The `prior` is a flux and its width in e-folds,
-    `ceiling` the most flux that there can be, and `doubt` the error of the clutter. A clipped bin says only "at
-    least 4095". Gives flux, time, the standard deviation of flux, and the counts that the fit expects.
+    Fisher scoring in (ln flux, time). `doubt` is the error of the clutter. A clipped bin says only "at least 4095".
+    The armed shots follow from the fitted light, whatever was counted; only their re-arming is as counted.
+    Fills in the counts that the fit expects, and leaves the `guess` where it is not `wanted`.
     """
-    clipped, (flux, time) = window.counts >= MAX_COUNT, guess
-    drift, stiffness = np.log(flux / prior[0]), 1 / prior[1] ** 2
-    error, expected = 0.0, splat(0.0)
+    flux, time, error = guess
+    share, later = vectors(), vectors()
+    drift, stiffness = logarithm(maximum(flux / belief.flux, 1e-6)), 1.0 / (belief.e_folds * belief.e_folds)
     for _ in range(MAX_STEPS):
-        share, before, later, later_before = pulse(timing, window.origin - time)
-        fire = chance(share * flux + clutter)
-        armed, throughout = survivors(window, fire)
-        expected = armed * fire
-        gain = armed - expected
-        by_flux = (gain * share - throughout * fire * (before - lane(before, 0))) * flux
-        by_time = (gain * later - throughout * fire * (later_before - lane(later_before, 0))) * flux
-        variance = (expected * 2.0 + window.counts) * (1 / 3)  # close to the Poisson deviance when far off
-        vague = expected * SHAPE_ERROR + gain * doubt + fire * window.unsure
-        weight = where(clipped & (expected >= MAX_COUNT), 0.0, 1.0 / (variance + vague * vague + LEAST_COUNTS))
-        residual = weight * (where(clipped, MAX_COUNT, window.counts) - expected)
-        ff, ft = total(weight * by_flux * by_flux) + stiffness, total(weight * by_flux * by_time)
-        tt = total(weight * by_time * by_time) + 0.1 / timing.spread**2
-        f, t = total(by_flux * residual) - drift * stiffness, total(by_time * residual)
-        inverse = 1 / max(ff * tt - ft * ft, 1e-6 * ff * tt)
+        pulse(timing, window.origin - time, window.bins, share, later)
+        armed = throughout = window.armed[0]  # the second have been armed since the window opened
+        ff, tt, f = stiffness, splat(0.1 / timing.spread**2), (0.0 - drift) * stiffness
+        ft = t = before = later_before = splat(0.0)
+        for i in range(window.bins):
+            counts, fire = window.counts[i], chance(share[i] * flux + clutter[i])
+            mean, clipped = armed * fire, counts >= MAX_COUNT
+            gain = armed - mean
+            by_flux = (gain * share[i] - throughout * fire * before) * flux
+            by_time = (gain * later[i] - throughout * fire * later_before) * flux
+            variance = (mean * 2.0 + counts) * (1 / 3)  # close to the Poisson deviance when far off
+            vague = mean * SHAPE_ERROR + gain * doubt[i] + fire * window.unsure[i]
+            weight = where(clipped & (mean >= MAX_COUNT), 0.0, 1.0 / (variance + vague * vague + LEAST_COUNTS))
+            residual = weight * (where(clipped, MAX_COUNT, counts) - mean)
+            ff, ft, tt = (
+                ff + weight * by_flux * by_flux,
+                ft + weight * by_flux * by_time,
+                tt + weight * by_time * by_time,
+            )
+            f, t, expected[i] = f + by_flux * residual, t + by_time * residual, mean
+            # The floors keep clear of slow subnormal numbers.
+            armed, throughout = maximum(gain, 1e-6) + window.rearmed[i], maximum(throughout * (1.0 - fire), 1e-6)
+            before, later_before = before + share[i], later_before + later[i]
+        inverse = 1.0 / maximum(ff * tt - ft * ft, ff * tt * 1e-6)
         grow, delay = (tt * f - ft * t) * inverse, (ff * t - ft * f) * inverse
-        settled = grow * f + delay * t < SETTLED
-        if flux * (1 + grow) > ceiling:
-            grow = ceiling / flux - 1
-            delay = (t - ft * grow) / tt
-            settled = grow * grow * ff + delay * delay * tt < SETTLED
-        damping = 1 / max(1.0, abs(grow) * 1.5, abs(delay) * 2 / timing.spread)
-        grow, delay = grow * damping, delay * damping
-        flux = flux * (2 + grow) / (2 - grow)
-        time, drift, error = time + delay, drift + grow, flux * np.sqrt(tt * inverse)
-        if settled:
+        capped = flux * (1.0 + grow) > belief.ceiling
+        grow = where(capped, belief.ceiling / flux - 1.0, grow)
+        delay = where(capped, (t - ft * grow) / tt, delay)
+        step = where(capped, grow * grow * ff + delay * delay * tt, grow * f + delay * t)
+        damping = 1.0 / maximum(maximum(magnitude(grow) * 1.5, magnitude(delay) * (2 / timing.spread)), 1.0)
+        grow, delay = where(wanted, grow * damping, 0.0), where(wanted, delay * damping, 0.0)
+        flux, time, drift = flux * (2.0 + grow) / (2.0 - grow), time + delay, drift + grow
+        error = where(wanted, flux * root(tt * inverse), error)
+        wanted = wanted & (step > SETTLED)
+        if not anywhere(wanted):
             break
-    return flux, time, error, expected
+    return Fit(flux, time, error)

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from ads6311.dsp.default.bright import LIT, STEEP, Bright, gather_bright
+from ads6311.dsp.default.bright import Bright, gather_bright
 from ads6311.dsp.default.measure import SATURATED_FLUX
 from ads6311.dsp.default.state import DELAY, FLUX, SLICES, Counts, Dirt, Measured, dirty
 from ads6311.dsp.default.tables import Optics, Timing
@@ -26,7 +26,6 @@ INDEPENDENT = 100  # errors of the model are shared, so a band's pixels count as
 OUTLIER_SCALES = (1.0, 0.3, 0.1, 0.03)  # each pass takes pixels that are off by much more than this for surfaces
 LEAST_SLACK, UNFITTED_SLACK = 0.03, 0.15
 SATURATED_ERROR = 0.15  # one pulse fits a mix of them no better
-PLACE_SLACK = 0.3  # pixels: the error in where an edge of the halo lies
 _SEEN, _HALO, _VEIL, _LAG, _NOISE = range(5)
 SAMPLE_FIELDS = 5
 Triple = tuple[float, float, float]
@@ -49,8 +48,6 @@ def rescale(
     The weighted sums of what was found go to `fits` [band, (gain, smear, haze, weight)].
     """
     first, places = 0, bright.place[SLICES]
-    if places:
-        gather_bright(band, timing, measured, bright)
     while first < places:
         last, brightest = first, bright.brightest[first]
         while last + 1 < places and bright.time[last + 1] - bright.time[last] < timing.reach:
@@ -91,18 +88,18 @@ def _pick(
             for left in range(0, COLS, WIDTH):
                 at = (echo, band * BAND_ROWS + row, left)
                 flux, time = load(measured.flux, at), load(measured.time, at)
-                halo = load(bright.at_echo, (FLUX, echo, row, left))
                 usable = (flux > 0.0) & (flux < ceiling) & (time > begin) & (time < end)
+                if not anywhere(usable):
+                    continue
+                halo, delay, lit, _, misplaced = gather_bright(timing, bright, at, usable, time)
                 usable = usable & (halo > LEAST_HALO_COUNTS / frame.shots)
                 if anywhere(usable):
-                    lag = (0.0 - load(bright.at_echo, (DELAY, echo, row, left))) / halo
+                    lag = (0.0 - delay) / halo
                     usable = usable & (magnitude(lag) < 0.5 * timing.spread)
                     error = load(measured.error, at) + where(flux >= SATURATED_FLUX - 0.01, flux * SATURATED_ERROR, 0.0)
-                    misplaced = load(bright.at_echo, (STEEP, echo, row, left)) * PLACE_SLACK
-                    veil = load(bright.at_echo, (LIT, echo, row, left)) * optics.veil
                     store(samples, (_SEEN, count), where(usable, flux, 0.0))
                     store(samples, (_HALO, count), where(usable, halo, 0.0))
-                    store(samples, (_VEIL, count), where(usable, veil, 0.0))
+                    store(samples, (_VEIL, count), where(usable, lit * optics.veil, 0.0))
                     store(samples, (_LAG, count), where(usable, lag, 0.0))
                     store(samples, (_NOISE, count), where(usable, error * error + misplaced * misplaced + 1e-12, 1.0))
                     count += WIDTH

@@ -10,8 +10,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from ads6311.dsp.default.bright import SLACK, Bright, gather_bright, spread_bright
-from ads6311.dsp.default.dim import DIM_SLICES, Dim, gather_dim, spread_dim
+from ads6311.dsp.default.bright import Bright, spread_bright
+from ads6311.dsp.default.dim import DIM_SLICES, Dim, spread_dim
 from ads6311.dsp.default.judge import judge_row
 from ads6311.dsp.default.rescale import SAMPLE_FIELDS, rescale
 from ads6311.dsp.default.sources import next_sources
@@ -52,24 +52,20 @@ def separate(
         np.empty(SLICES, single),
         np.zeros(SLICES, single),
         np.empty((SLICES + 1, 2, BAND_ROWS, COLS), single),
-        np.empty((SLACK + 1, echoes, BAND_ROWS, COLS), single),
     )
     dim = Dim(
         np.empty(optics.coarse.shape[1:], single),
         np.zeros(DIM_SLICES, np.int64),
         np.empty((2 * DIM_SLICES, 2, BAND_ROWS, BLOCKS), single),
-        np.empty((2, echoes, BAND_ROWS, COLS), single),
     )
     samples = np.empty((SAMPLE_FIELDS, echoes * BAND_ROWS * COLS), single)
-    halo = usual.gain * optics.halo[0] + usual.smear * optics.halo[1] + usual.haze * optics.halo[2]
+    scatter = usual.gain * optics.scatter + usual.smear * optics.halo[1] + usual.haze * optics.halo[2]
     for band in range(first_band, BANDS, band_step):
         spread_bright(band, frame, optics, sources, bright)
         rescale(band, frame, timing, optics, measured, usual, bright, samples, fits)
-        gather_bright(band, timing, measured, bright)
         if last_round:
             spread_dim(band, frame, optics, sources, usual, dim)
-        gather_dim(band, timing, optics, sources, measured, usual.gain, dim)
         for row in range(band * BAND_ROWS, (band + 1) * BAND_ROWS):
-            judge_row(row, frame, timing, measured, sources, bright, dim, last_round, verdicts)
+            judge_row(row, frame, timing, optics, measured, sources, bright, dim, usual.gain, last_round, verdicts)
             if not last_round:
-                next_sources(row, frame, measured, sources, halo, verdicts)
+                next_sources(row, frame, measured, sources, scatter, verdicts)

@@ -1,41 +1,98 @@
-"""Finding what is drowned in glare by its shadow.
+"""Finding what is drowned in glare by what it hides.
 
-A person at a reflector's own range adds little to its glare, but still leaves a hole in the wall behind. A doorway
-leaves the same hole, so there must also be a sign of something at the glare's range: the hole is a little brighter
-than the glare on either side, or it touches a surface there, as cloth does the stripes of a vest.
+A person at a reflector's own range adds little to its glare, but the pixel then sees nothing else either. Open sky or
+a doorway looks the same, so there must also be a sign of something at the glare's range: a surface there goes on above
+and below, as a body does about a vest's stripes; or the wall behind has a hole that touches such a surface, or is a
+little brighter than the glare on either side.
 """
 
 from __future__ import annotations
 
 import numpy as np
 
-from ads6311.dsp.default.state import Measured, Verdicts
+from ads6311.dsp.default.state import BRIGHT, Chosen, Counts, Measured, Verdicts
 from ads6311.dsp.default.tables import Timing
 from ads6311.dsp.method import Estimate
 from ads6311_drivers.geometry import COLS, ROWS
 from ads6311_drivers.kernels import helper, routine
+from ads6311_drivers.lanes import WIDTH, anywhere, first_of, lane, load, magnitude, ramp, splat, store, where
 
-WIDEST_COLS = 48  # the sides of a wider hole say little about what is behind it
+TALLEST_ROWS = 24  # the ends of a taller gap, and the sides of a wider hole, say little about what is between them
+WIDEST_COLS = 48
 SIDE_COLS = 5
 CLEAR_SIGMAS = 6.0  # the wall must be this clear at the sides for its absence to mean something
 SIDES_AGREE = 0.2  # relative difference in range that one wall can have across a hole
 GLARE_BUMPS = 0.01  # how much the relative error of the glare changes across a hole
 EXCESS_SIGMAS = 2.5
-TOUCH_ROWS = 4
-SHADOW_CONFIDENCE = 0.9
+BRIDGE_CONFIDENCE, HOLE_CONFIDENCE = 0.9, 0.9
 
 
 @routine
-def fill_shadows(timing: Timing, measured: Measured, verdicts: Verdicts, row: int, out: Estimate) -> None:
-    """Give a range to the runs of blinded pixels in a row of `out` that are shadows."""
-    left = -1  # the last pixel with a range
-    for col in range(COLS):
-        if np.isnan(out.range_m[row, col]):
-            left = -1 if np.isnan(out.blinded_range_m[row, col]) else left
-        else:
-            if 0 <= left < col - 1 <= left + WIDEST_COLS:
-                _fill(timing, measured, verdicts, row, left, col, out)
-            left = col
+def bridge_columns(timing: Timing, measured: Measured, verdicts: Verdicts, chosen: Chosen, out: Estimate) -> None:
+    """Give a range to the runs of blinded pixels in a column whose two ends are at about the range of their glare."""
+    reach_m, above_m, rows_down = timing.reach * timing.m_per_bin, chosen.range_m, chosen.risk  # both are spent
+    for left in range(0, COLS, WIDTH):
+        end_m, rows = splat(np.nan), splat(0.0)
+        for row in range(ROWS):
+            range_m = load(out.range_m, (row, left))
+            blinded = ~(range_m > 0.0) & (load(out.blinded_range_m, (row, left)) > 0.0)
+            end_m, rows = where(blinded, end_m, range_m), where(blinded, rows + 1.0, 0.0)
+            store(above_m, (0, row, left), end_m)
+            store(rows_down, (0, row, left), rows)
+        end_m = splat(np.nan)
+        for row in range(ROWS - 1, -1, -1):
+            top_m, down = load(above_m, (0, row, left)), load(rows_down, (0, row, left))
+            end_m, rows = where(down > 0.0, end_m, top_m), where(down > 0.0, rows + 1.0, 0.0)
+            bridged = (down > 0.0) & (down + rows < TALLEST_ROWS + 2) & (magnitude(end_m - top_m) < reach_m)
+            between_m = top_m + (end_m - top_m) * down / (down + rows)
+            bridged = bridged & (magnitude(between_m - load(out.blinded_range_m, (row, left))) < reach_m)
+            while anywhere(bridged):
+                i = first_of(bridged)
+                _report(measured, verdicts, row, left + i, lane(between_m, i), BRIDGE_CONFIDENCE, out)
+                bridged = bridged & (ramp(0.0) > i)
+
+
+@helper
+def _report(
+    measured: Measured, verdicts: Verdicts, row: int, col: int, range_m: float, confidence: float, out: Estimate
+) -> None:
+    at = _most_glared(verdicts, row, col)
+    sent = (int(measured.slot[at]), row, col)
+    out.range_m[row, col] = out.returns.range_m[sent] = range_m
+    out.intensity[row, col] = out.returns.intensity[sent] = max(verdicts.flux[at], 0.0)
+    out.confidence[row, col] = out.returns.confidence[sent] = confidence
+
+
+@routine
+def fill_holes(frame: Counts, timing: Timing, measured: Measured, verdicts: Verdicts, out: Estimate) -> None:
+    """Give a range to the blinded pixels of each hole in a wall that is a shadow: from the top down, then back."""
+    for step in range(2 * ROWS):
+        row, done = min(step, 2 * ROWS - 1 - step), 0
+        for left in range(0, COLS, WIDTH):
+            blinded = ~(load(out.range_m, (row, left)) > 0.0) & (load(out.blinded_range_m, (row, left)) > 0.0)
+            while anywhere(blinded & (ramp(left) >= done)):
+                col = left + first_of(blinded & (ramp(left) >= done))
+                before, after = _hole_end(timing, out, row, col, -1), _hole_end(timing, out, row, col, 1)
+                done = after + 1
+                if before >= 0 and after < COLS and after - before <= WIDEST_COLS + 1:
+                    _fill(frame, timing, measured, verdicts, row, before, after, col, out)
+
+
+@helper
+def _at_range(timing: Timing, out: Estimate, row: int, col: int, range_m: float) -> bool:
+    return bool(abs(out.range_m[row, col] - range_m) < 2 * timing.spread * timing.m_per_bin)
+
+
+@helper
+def _hole_end(timing: Timing, out: Estimate, row: int, col: int, step: int) -> int:
+    """The first column that is neither blinded nor a dim surface at the range of this pixel's glare."""
+    glare_m = out.blinded_range_m[row, col]
+    while 0 <= col < COLS:
+        blinded = np.isnan(out.range_m[row, col]) and out.blinded_range_m[row, col] > 0
+        if not (blinded or (_at_range(timing, out, row, col, glare_m) and out.intensity[row, col] < BRIGHT)):
+            break
+        col += step
+    return col
 
 
 @helper
@@ -76,55 +133,59 @@ def _wall(timing: Timing, verdicts: Verdicts, row: int, first: int, time: float)
 
 
 @helper
-def _touches(timing: Timing, verdicts: Verdicts, row: int, col: int, time: float) -> bool:
-    for near in range(max(row - TOUCH_ROWS, 0), min(row + TOUCH_ROWS + 1, ROWS)):
-        for echo in range(verdicts.flux.shape[0]):
-            if (
-                verdicts.sigmas[echo, near, col] > CLEAR_SIGMAS
-                and abs(verdicts.time[echo, near, col] - time) < timing.spread
-            ):
-                return True
-    return False
+def _wall_is_absent(
+    frame: Counts, timing: Timing, measured: Measured, verdicts: Verdicts, row: int, col: int, time: float, flux: float
+) -> bool:
+    """It must have had a window to show in, and not merely be too faint there to be sure of."""
+    faintest = np.inf
+    for echo in range(verdicts.flux.shape[0]):
+        at = (echo, row, col)
+        faintest = min(faintest, measured.counts[at])
+        if abs(verdicts.time[at] - time) < timing.reach and verdicts.flux[at] > 0.4 * flux:
+            return False
+    return faintest < flux * frame.shots
 
 
 @helper
 def _fill(
-    timing: Timing, measured: Measured, verdicts: Verdicts, row: int, left: int, right: int, out: Estimate
+    frame: Counts,
+    timing: Timing,
+    measured: Measured,
+    verdicts: Verdicts,
+    row: int,
+    left: int,
+    right: int,
+    blinded: int,
+    out: Estimate,
 ) -> None:
-    time = float(verdicts.glare_time[_most_glared(verdicts, row, (left + right) // 2)])
+    """The hole is between two columns, and has a blinded one."""
+    glare_m = out.blinded_range_m[row, blinded]
+    time = glare_m / timing.m_per_bin + timing.zero
     left_time, left_flux = _wall(timing, verdicts, row, left + 1 - SIDE_COLS, time)
     right_time, right_flux = _wall(timing, verdicts, row, right, time)
     if not abs(left_time - right_time) < SIDES_AGREE * (min(left_time, right_time) - timing.zero):
         return
-    touching = 0
+    wall_time, wall_flux, touching, touching_m = 0.5 * (left_time + right_time), min(left_flux, right_flux), 0, 0.0
     for col in range(left + 1, right):
-        # The wall must have had a window to show in, and not merely be too faint there to be sure of.
-        weakest = np.inf
-        for echo in range(verdicts.flux.shape[0]):
-            at = (echo, row, col)
-            weakest = min(weakest, measured.flux[at])
-            if abs(verdicts.time[at] - 0.5 * (left_time + right_time)) < timing.reach and verdicts.flux[at] > 0.4 * min(
-                left_flux, right_flux
-            ):
-                return
-        if weakest > min(left_flux, right_flux):
+        if not _wall_is_absent(frame, timing, measured, verdicts, row, col, wall_time, wall_flux):
             return
-        touching += _touches(timing, verdicts, row, col, time)
-    inside, variance, delay = _excess(measured, verdicts, row, left + 1, right - 1, time)
-    before, before_variance, early = _excess(measured, verdicts, row, left - SIDE_COLS, left - 1, time)
-    after, after_variance, late = _excess(measured, verdicts, row, right + 1, right + SIDE_COLS, time)
-    excess = inside - 0.5 * (before + after)
-    if excess > EXCESS_SIGMAS * np.sqrt(variance + 0.25 * (before_variance + after_variance) + GLARE_BUMPS**2):
-        delay = min(max((delay - 0.5 * (early + late)) / excess, -timing.reach), timing.reach)
-    elif 2 * touching >= right - left - 1:
-        delay = 0.0
+        for near in range(max(row - 1, 0), min(row + 2, ROWS)):
+            if _at_range(timing, out, near, col, glare_m):
+                touching, touching_m = touching + 1, touching_m + out.range_m[near, col]
+    if 3 * touching >= right - left - 1:
+        range_m = touching_m / touching
     else:
-        return
+        inside, variance, delay = _excess(measured, verdicts, row, left + 1, right - 1, time)
+        before, before_variance, early = _excess(measured, verdicts, row, left - SIDE_COLS, left - 1, time)
+        after, after_variance, late = _excess(measured, verdicts, row, right + 1, right + SIDE_COLS, time)
+        excess = inside - 0.5 * (before + after)
+        if not excess > EXCESS_SIGMAS * np.sqrt(variance + 0.25 * (before_variance + after_variance) + GLARE_BUMPS**2):
+            return
+        delay = min(max((delay - 0.5 * (early + late)) / excess, -timing.reach), timing.reach)
+        range_m = glare_m + delay * timing.m_per_bin
     for col in range(left + 1, right):
-        at = _most_glared(verdicts, row, col)
-        if abs(verdicts.glare_time[at] - time) < timing.spread:
-            out.range_m[row, col] = out.returns.range_m[at] = (
-                verdicts.glare_time[at] + delay - timing.zero
-            ) * timing.m_per_bin
-            out.intensity[row, col] = out.returns.intensity[at] = max(excess, 0.0) * verdicts.glare[at]
-            out.confidence[row, col] = out.returns.confidence[at] = SHADOW_CONFIDENCE
+        if (
+            np.isnan(out.range_m[row, col])
+            and abs(out.blinded_range_m[row, col] - glare_m) < timing.spread * timing.m_per_bin
+        ):
+            _report(measured, verdicts, row, col, range_m, HOLE_CONFIDENCE, out)

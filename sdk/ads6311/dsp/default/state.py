@@ -1,4 +1,7 @@
-"""The records that the stages of the default method pass on. Unless noted, arrays are planes: [echo, row, column]."""
+"""The records that the stages of the default method pass on. Unless noted, arrays are planes: [echo, row, column].
+
+A pixel's echoes are in the order of their strength. Kernels work on a *group*: one echo of 16 neighbouring pixels.
+"""
 
 from __future__ import annotations
 
@@ -10,10 +13,11 @@ from numpy.typing import NDArray
 from ads6311.dsp.depth import Floats
 from ads6311_drivers.geometry import COLS, ROWS
 from ads6311_drivers.kernels import helper
-from ads6311_drivers.lanes import WIDTH, Lanes, load, magnitude, maximum, ramp, root, splat, total, where
+from ads6311_drivers.lanes import WIDTH, Lanes, clip, floor, maximum, root, take
 
 SLICES = 768  # of time, one bin each: the longest histogram, and a margin
 BRIGHT = 1.5  # photons a shot: the error of pooling dimmer sources stays within the slack of their glare
+Group = tuple[int, int, int]  # the echo, the row and the first column
 DELAY, FLUX = 0, 1  # the two moments in which glare is summed: flux times its delay, and flux
 
 
@@ -49,8 +53,16 @@ class Measured(NamedTuple):
     """How unlike one pulse it is; see `undo_pileup`."""
     armed: Floats
     """The shots that were armed during the pulse."""
+    slot: Floats
+    """Its index among the pixel's windows in the frame."""
+    start: Floats
+    """Its window's first bin; negative for no window."""
+    counts: Floats
+    """In its window, over the ambient level."""
     energy: Floats
     """[band, 2, time slice + WIDTH]: the sum of flux, and of its square, from slice -WIDTH / 2 on."""
+    typical: Floats
+    """[band, time slice]: the flux of the echoes that most of the light near that time and band is in."""
 
 
 class Verdicts(NamedTuple):
@@ -62,6 +74,15 @@ class Verdicts(NamedTuple):
     """The evidence for a surface."""
     glare: Floats
     glare_time: Floats
+
+
+class Chosen(NamedTuple):
+    """The surface that each pixel reports, by its own counts. Each is one plane, with NaN beside the image."""
+
+    range_m: Floats
+    variance_m2: Floats
+    risk: Floats
+    """The chance that it is glare or noise."""
 
 
 class Dirt(NamedTuple):
@@ -87,17 +108,12 @@ def time_slice(time: float) -> int:
 
 
 @helper
-def typical_flux(measured: Measured, band: int, time: float) -> float:
-    """The flux of the echoes that most of the light near a time is in, in a band and the two beside it."""
-    sums = squares = splat(0.0)
-    for near in range(max(band - 1, 0), min(band + 2, len(measured.energy))):
-        sums = sums + load(measured.energy, (near, 0, time_slice(time)))
-        squares = squares + load(measured.energy, (near, 1, time_slice(time)))
-    close = magnitude(ramp(-WIDTH // 2)) < 5.5
-    return float(total(where(close, squares, 0.0)) / max(total(where(close, sums, 0.0)), 1e-9))
+def typical_flux(measured: Measured, band: int, time: Lanes) -> Lanes:
+    typical: Lanes = take(measured.typical, floor(clip(time, 0.0, SLICES - 1.0)) + band * SLICES)
+    return typical
 
 
-def planes(count: int, echoes: int) -> list[Floats]:
-    """Arrays of zeros in which a vector may be read from a little before a row's first column, or past its last."""
+def planes(count: int, echoes: int, fill: float = 0.0) -> list[Floats]:
+    """Arrays in which a vector may be read from a little before a row's first column, or past its last."""
     size = echoes * ROWS * (COLS + WIDTH)
-    return [np.zeros(WIDTH + size, np.float32)[WIDTH:].reshape(echoes, ROWS, -1) for _ in range(count)]
+    return [np.full(WIDTH + size, fill, np.float32)[WIDTH:].reshape(echoes, ROWS, -1) for _ in range(count)]

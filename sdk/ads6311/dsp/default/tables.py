@@ -6,6 +6,7 @@ Light is in photons a shot.
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -19,7 +20,7 @@ if TYPE_CHECKING:
     from ads6311.calibration import Calibration
 
 BANDS = ROWS // BAND_ROWS
-PHASES = 32  # steps of the pulse table in one bin
+PHASES = 64  # steps of a shape's table in one bin
 TILE_COLS = 16  # sources this close share one GSF
 BLOCK_COLS = 8  # the halo of dim sources is worked out on columns this wide
 BLOCKS = COLS // BLOCK_COLS
@@ -27,23 +28,32 @@ CORE = 2  # pixels about a dim source whose glare is too sharp for those blocks
 LOOKUP_STEPS = 256
 WALK_FLUX = 8.0
 DEAD_ZERO = 2 * WIDTH  # the index of lag 0 in `still_dead`
-TEMPLATE_ZERO = WIDTH  # and in `template`
+SHAPE_BINS = 2 * WIDTH  # the most that is read from a shape at once, and so the zeros at each end of its table
+
+
+class Shape(NamedTuple):
+    """A function of time, in bins."""
+
+    table: Floats
+    """[phase, n]: its value in the bin that starts at `first + n + phase / PHASES`."""
+    first: float
 
 
 class Timing(NamedTuple):
     """How light becomes counts."""
 
-    arrived: Floats
-    """[phase, n]: the share of a pulse that has arrived `first + n + phase / PHASES` bins after its middle."""
-    rate: Floats
-    """The slope of `arrived`."""
-    first: float
+    pulse: Shape
+    """Its share in each bin, with time from its middle."""
+    later: Shape
+    """How that changes as the pulse comes later."""
     lead: float
     """The pulse begins this long before its middle."""
     trail: float
     """And ends this long after."""
     spread: float
     """The standard deviation of its main part."""
+    square_lag: float
+    """How long after its middle the centre of its square is."""
     reach: float
     """Two pulses this far apart no longer pass for one."""
     peak_share: float
@@ -51,11 +61,14 @@ class Timing(NamedTuple):
     core_bins: float
     """The bins of daylight that a pulse competes with."""
     template: Floats
-    """The share of it in the bin n after the one that it is centred on, at `TEMPLATE_ZERO - n`."""
+    """Its main part in an odd number of bins, of which the middle one holds its own middle."""
     still_dead: Floats
     """The share of fired shots that is not armed n bins later, at `DEAD_ZERO + n`."""
     dead_bins: float
     """The sum of `still_dead`."""
+    blind_bins: int
+    """No shot is back sooner."""
+    rearm_bins: float
     flux_by_width: Floats
     """The flux at which pile-up narrows a return to `n / LOOKUP_STEPS` of `width`."""
     width: float
@@ -63,8 +76,9 @@ class Timing(NamedTuple):
     """How long after the mean count the pulse's middle is, at a flux of `WALK_FLUX n / (LOOKUP_STEPS - n)`."""
     skew: Floats
     near_flux: Floats
-    near_shape: Floats
-    """The false near-range peak in bin n, at `WIDTH + n`."""
+    near: Shape
+    """The false near-range peak."""
+    near_end: float
     zero: float
     """The time of a return from no distance."""
     m_per_bin: float
@@ -100,11 +114,18 @@ def timing_tables(calibration: Calibration) -> Timing:
     def arrived(t: NDArray[np.floating]) -> NDArray[np.float64]:
         return np.asarray(pulse.cdf(middle_ns + t * bin_ns), np.float64)
 
-    first = -np.ceil(lead) - WIDTH - 2
-    t = np.arange(first, trail + WIDTH + 3) + np.arange(PHASES)[:, None] / PHASES
+    def share(t: NDArray[np.floating]) -> NDArray[np.float64]:
+        return arrived(t + 1) - arrived(t)
+
+    def near(t: NDArray[np.floating]) -> NDArray[np.float64]:
+        return np.asarray(np.interp(t, np.arange(-1, len(near_shape) + 1), np.pad(near_shape, 1)))
+
+    near_shape = np.trim_zeros(near_peak.shape, "b") if near_peak else np.zeros(0)
+    t = np.arange(-lead - 1, trail, 1 / PHASES)
+    square = share(t) ** 2
     lags = np.arange(1, (calibration.dead_time.dead_ns + 8 * calibration.dead_time.rearm_ns) / bin_ns + 2)
     still_dead = calibration.dead_time.still_dead(lags + 0.5, bin_ns)  # a shot may re-arm and fire in the same bin
-    offsets = TEMPLATE_ZERO - np.arange(3.0 * WIDTH)
+    taps = min(np.ceil(2 * spread), WIDTH)
 
     width = np.sqrt(np.minimum.accumulate(pileup.variance_ns2[0][pileup.flux >= 0.1])) / bin_ns
     steps = np.arange(LOOKUP_STEPS)
@@ -112,26 +133,36 @@ def timing_tables(calibration: Calibration) -> Timing:
     flux_by_width = np.exp(np.interp(steps / LOOKUP_STEPS * width[0], width[::-1], log_flux[::-1]))
     walk_ns = middle_ns - np.interp(WALK_FLUX * steps / (LOOKUP_STEPS - steps), pileup.flux, pileup.shift_ns[0])
     return Timing(
-        arrived=_floats(arrived(t)),
-        rate=_floats((arrived(t + 1 / PHASES) - arrived(t)) * PHASES),
-        first=float(first),
+        pulse=_shape(share, -lead, trail),
+        later=_shape(lambda t: (share(t - 0.5 / PHASES) - share(t + 0.5 / PHASES)) * PHASES, -lead, trail),
         lead=float(lead),
         trail=float(trail),
         spread=spread,
+        square_lag=float(np.average(t + 0.5, weights=square)),
         reach=3 * spread,
-        peak_share=float(np.diff(arrived(t)).max()),
-        core_bins=float(1 / (np.diff(arrived(t[0])) ** 2).sum()),
-        template=_floats(arrived(offsets + 0.5) - arrived(offsets - 0.5)),
+        peak_share=float(share(t).max()),
+        core_bins=float(PHASES / square.sum()),
+        template=_floats(share(np.arange(-taps, taps + 1) - 0.5)),
         still_dead=_floats(np.pad(still_dead, (DEAD_ZERO + 1, 2 * WIDTH))),
         dead_bins=float(still_dead.sum()),
+        blind_bins=int((still_dead > 1 - 1e-6).sum()),
+        rearm_bins=calibration.dead_time.rearm_ns / bin_ns,
         flux_by_width=_floats(flux_by_width),
         width=float(width[0]),
         walk_by_flux=_floats(walk_ns / bin_ns),
         skew=_floats(calibration.skew_ns / bin_ns),
         near_flux=_floats(near_peak.flux if near_peak else np.zeros((ROWS, COLS))),
-        near_shape=_floats(np.pad(near_peak.shape if near_peak else [], (WIDTH, WIDTH + 1))),
+        near=_shape(near, 0, len(near_shape)),
+        near_end=float(len(near_shape)),
         zero=float(middle_ns / bin_ns),
         m_per_bin=bin_ns * RANGE_M_PER_NS,
+    )
+
+
+def _shape(function: Callable[[NDArray[np.floating]], NDArray[np.float64]], begin: float, end: float) -> Shape:
+    first = np.floor(begin) - SHAPE_BINS - 2
+    return Shape(
+        _floats(function(np.arange(first, end + SHAPE_BINS + 3) + np.arange(PHASES)[:, None] / PHASES)), float(first)
     )
 
 

@@ -1,4 +1,4 @@
-"""One echo's window: which shots were armed in it, and the light that is known to be there.
+"""The windows of a group of echoes, and which shots were armed in them.
 
 A SPAD that fires is dead for a while, so bin i is a binomial trial: of the `armed[i]` shots that can still fire,
 each does with chance 1 - exp(-light[i]).
@@ -8,131 +8,130 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-import numpy as np
-
-from ads6311.dsp.default.state import Counts, Pulses
-from ads6311.dsp.default.tables import DEAD_ZERO, PHASES, Timing
-from ads6311_drivers.geometry import MAX_COUNT
-from ads6311_drivers.kernels import helper
+from ads6311.dsp.default.light import clear
+from ads6311.dsp.default.state import Counts, Group, Measured
+from ads6311.dsp.default.tables import DEAD_ZERO, Timing
+from ads6311_drivers.geometry import COLS, MAX_COUNT
+from ads6311_drivers.kernels import helper, macro, routine
 from ads6311_drivers.lanes import (
     WIDTH,
     Lanes,
+    Mask,
+    Vectors,
     anywhere,
+    clip,
     decay,
-    lane,
     load,
-    load_twelve,
     maximum,
+    minimum,
     ramp,
-    shift,
     splat,
+    take_runs,
+    vectors,
     where,
 )
 
 REARM_ERROR = 0.5  # bins: the counts do not tell when in its bin a shot fired, and so when it is back
 DEAD_ERROR, CLIPPED_DEAD_ERROR = 0.005, 0.03  # of the shots that an earlier echo has left dead
-NEGLIGIBLE = 0.002  # of the shots: bins with fewer counts over the ambient level leave the armed shots as they are
+NEGLIGIBLE = 0.001  # of the shots: so few dead ones change no later window
 
 
 class Window(NamedTuple):
-    counts: Lanes
-    armed: Lanes
-    """Shots that can fire in each bin; 0 past the window's end."""
-    rearmed: Lanes
+    counts: Vectors
+    armed: Vectors
+    """Shots that can fire in each bin."""
+    rearmed: Vectors
     """Shots that come back from one bin to the next."""
-    free: Lanes
+    free: Vectors
     """Shots that would be armed but for this window's own counts."""
-    unsure: Lanes
+    unsure: Vectors
     """The standard deviation of `armed`."""
-    origin: float
+    bins: int
+    origin: Lanes
     """The time at which the first bin starts."""
-    daylight: float
+    daylight: Lanes
     """Ambient photons a shot and bin."""
 
 
 @helper
-def pulse(timing: Timing, offset: float) -> tuple[Lanes, Lanes, Lanes, Lanes]:
-    """A pulse in 16 bins, of which the first starts `offset` after its middle.
-
-    Gives the share in each bin and the share before each, then how these change as the pulse comes later.
-    """
-    at = (offset - timing.first) * PHASES
-    at = min(at if at > 0 else 0.0, (timing.arrived.shape[1] - WIDTH - 1.0) * PHASES)
-    step = int(at)
-    n, phase, rest = step // PHASES, step % PHASES, (at - step) * (1 / PHASES)
-    rate, next_rate = load(timing.rate, (phase, n)), load(timing.rate, (phase, n + 1))
-    before = load(timing.arrived, (phase, n)) + rate * rest
-    after = load(timing.arrived, (phase, n + 1)) + next_rate * rest
-    return maximum(after - before, 0.0), before, rate - next_rate, 0.0 - rate
+def window_index(frame: Counts, row: int, left: int, slot: Lanes) -> Lanes:
+    """The flat index of each pixel's window in `frame.start`."""
+    index: Lanes = ramp(row * COLS + left) * frame.start.shape[2] + slot
+    return index
 
 
-@helper
-def chance(light: Lanes) -> Lanes:
-    """1 - exp(-light), which must keep its precision in the dark."""
-    return where(light < 0.01, light * (1.0 - light * 0.5), 1.0 - decay(light))
+@routine
+def read_counts(frame: Counts, row: int, left: int, slot: Lanes, counts: Vectors) -> None:
+    bins = frame.windows.shape[3]
+    take_runs(frame.windows, window_index(frame, row, left, slot) * bins, bins, counts)
 
 
-@helper
-def window_counts(frame: Counts, row: int, col: int, echo: int) -> Lanes:
-    index = (row, col, echo, 0)
-    return load(frame.windows, index) if frame.windows.shape[3] == WIDTH else load_twelve(frame.windows, index)
+@routine
+def add_dead(timing: Timing, fired: Vectors, fired_bins: int, lag: Lanes, bins: int, dead: Vectors) -> None:
+    """dead[i] += sum over j of fired[j] still_dead[lag + i - j], for i from 0 to `bins` inclusive."""
+    kept = vectors()
+    first = clip(lag + (DEAD_ZERO + 1 - fired_bins), 0.0, len(timing.still_dead) - 2 * WIDTH)
+    take_runs(timing.still_dead, first, fired_bins + bins, kept)
+    for j in range(0, fired_bins, 2):
+        one, two = fired[j], fired[j + 1]
+        for i in range(bins + 1):
+            dead[i] = dead[i] + one * kept[fired_bins - 1 - j + i] + two * kept[fired_bins - 2 - j + i]
 
 
-@helper
-def dead_after(timing: Timing, fired: Lanes, lag: int) -> Lanes:
-    """The shots still dead in 16 bins, of those that fired in 16 bins that start `lag` earlier."""
-    even = odd = splat(0.0)
-    for i in range(0, WIDTH, 2):
-        even = even + load(timing.still_dead, (DEAD_ZERO + lag - i,)) * lane(fired, i)
-        odd = odd + load(timing.still_dead, (DEAD_ZERO + lag - i - 1,)) * lane(fired, i + 1)
-    return even + odd
-
-
-@helper
-def open_window(frame: Counts, timing: Timing, row: int, col: int, echo: int) -> Window:
+@macro
+def open_window(frame: Counts, timing: Timing, measured: Measured, at: Group, wanted: Mask) -> Window:
     """armed[i] = shots - sum over j < i of counts[j] still_dead[i - j]; bins that were not sent hold ambient counts."""
-    start, width, ambient = frame.start[row, col, echo], frame.windows.shape[3], frame.ambient[row, col]
-    idle = max(frame.shots - ambient * timing.dead_bins, 1.0)
-    dead, error = splat(0.0), DEAD_ERROR
-    for other in range(frame.start.shape[2]):
-        first = frame.start[row, col, other]
-        if (first >= 0) & (start - first > 0) & (start - first < len(timing.still_dead) - DEAD_ZERO - WIDTH):
+    ambient = load(frame.ambient, at[1:])
+    idle = maximum(frame.shots - ambient * timing.dead_bins, 1.0)
+    origin, bins = load(measured.start, at) - load(timing.skew, at[1:]), frame.windows.shape[3]
+    window = Window(vectors(), vectors(), vectors(), vectors(), vectors(), bins, origin, ambient / idle)
+    _count_armed(frame, timing, measured, at, wanted, idle, window)
+    return window
+
+
+@helper
+def _count_armed(
+    frame: Counts, timing: Timing, measured: Measured, at: Group, wanted: Mask, idle: Lanes, window: Window
+) -> None:
+    ambient, counts, dead = load(frame.ambient, at[1:]), window.counts, vectors()
+    error = _dead_from_earlier(frame, timing, measured, at, wanted, dead)
+    read_counts(frame, at[1], at[2], load(measured.slot, at), counts)
+    armed, fired = idle - dead[0], splat(0.0)
+    for i in range(window.bins):
+        fired = fired + counts[i] - ambient
+        after = idle - dead[i + 1] - fired
+        for lag in range(timing.blind_bins + 1, i + 2):
+            after = after + (counts[i + 1 - lag] - ambient) * (1 - timing.still_dead[DEAD_ZERO + lag])
+        window.free[i], window.armed[i] = idle - dead[i], maximum(armed, counts[i] + 1e-3)
+        window.rearmed[i] = maximum(after - armed + counts[i], 0.0)
+        window.unsure[i] = window.rearmed[i] * REARM_ERROR + maximum(dead[i], 0.0) * error
+        armed = after
+
+
+@helper
+def _dead_from_earlier(
+    frame: Counts, timing: Timing, measured: Measured, at: Group, wanted: Mask, dead: Vectors
+) -> Lanes:
+    """Set `dead` to the shots that the pixels' earlier windows have left dead. Gives their relative error."""
+    _, row, left = at
+    start, bins, error, fired = load(measured.start, at), frame.windows.shape[3], splat(DEAD_ERROR), vectors()
+    longest = len(timing.still_dead) - DEAD_ZERO - WIDTH
+    clear(dead, bins + 1)
+    for other in range(len(measured.start)):
+        first = load(measured.start, (other, row, left))
+        earlier = wanted & (first >= 0.0) & (first < start) & (start - first < longest)
+        if not anywhere(earlier):
+            continue
+        waited = maximum(start - first - (bins - 2 + timing.blind_bins), 0.0) * (1 / timing.rearm_bins)
+        earlier = earlier & (load(measured.counts, (other, row, left)) * decay(waited) > NEGLIGIBLE * frame.shots)
+        if anywhere(earlier):
             end = start  # where windows overlap, a bin counts in the last of them
-            for later in range(frame.start.shape[2]):
-                end = min(end, frame.start[row, col, later]) if frame.start[row, col, later] > first else end
-            counts = window_counts(frame, row, col, other)
-            fired = where(ramp(0.0) < min(end - first, width), counts - ambient, 0.0)
-            dead = dead + dead_after(timing, fired, start - first)
-            error = CLIPPED_DEAD_ERROR if anywhere(counts >= MAX_COUNT) else error
-    counts, inside = window_counts(frame, row, col, echo), ramp(0.0) < width
-    armed = free = idle - dead
-    if anywhere(counts > ambient + NEGLIGIBLE * idle):
-        armed = free - dead_after(timing, where(inside, counts - ambient, 0.0), 0)
-        rearmed = maximum(shift(armed, -1, 0.0) - armed + counts, 0.0)
-    else:
-        rearmed = maximum(shift(armed, -1, 0.0) - armed + ambient, 0.0)
-    unsure = rearmed * REARM_ERROR + maximum(dead, 0.0) * error
-    armed = where(inside, maximum(armed, counts + 1e-3), 0.0)
-    return Window(counts, armed, rearmed, free, unsure, start - timing.skew[row, col], ambient / idle)
-
-
-@helper
-def near_peak(timing: Timing, row: int, col: int, origin: float) -> Lanes:
-    """The light of the false near-range peak in 16 bins from `origin` on."""
-    if not -WIDTH < origin < len(timing.near_shape) - 2 * WIDTH - 1:
-        return splat(0.0)
-    n = int(np.floor(origin))
-    early, late = load(timing.near_shape, (WIDTH + n,)), load(timing.near_shape, (WIDTH + n + 1,))
-    light: Lanes = (early + (late - early) * (origin - n)) * timing.near_flux[row, col]
-    return light
-
-
-@helper
-def own_light(timing: Timing, pulses: Pulses, row: int, col: int, echo: int, origin: float) -> Lanes:
-    """Light in a window from the pixel's other pulses, and from the false near-range peak."""
-    light = near_peak(timing, row, col, origin)
-    for other in range(pulses.flux.shape[0]):
-        flux, offset = pulses.flux[other, row, col], origin - pulses.time[other, row, col]
-        if (other != echo) & (flux > 0) & (offset > -WIDTH - timing.lead) & (offset < timing.trail):
-            light = light + pulse(timing, offset)[0] * flux
-    return light
+            for another in range(len(measured.start)):
+                later = load(measured.start, (another, row, left))
+                end = where(later > first, minimum(end, later), end)
+            read_counts(frame, row, left, load(measured.slot, (other, row, left)), fired)
+            for j in range(bins):
+                error = where(earlier & (fired[j] >= MAX_COUNT), CLIPPED_DEAD_ERROR, error)
+                fired[j] = where(earlier & (end - first > j), fired[j] - load(frame.ambient, (row, left)), 0.0)
+            add_dead(timing, fired, bins, start - first, bins, dead)
+    return error

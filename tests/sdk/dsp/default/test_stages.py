@@ -19,14 +19,15 @@ from ads6311.dsp.default.decide import (
 )
 from ads6311.dsp.default.evidence import Clutter, find_pulse
 from ads6311.dsp.default.examine import DIM_SLACK
+from ads6311.dsp.default.finish import finish
 from ads6311.dsp.default.measure import measure
 from ads6311.dsp.default.separate import separate
 from ads6311.dsp.default.sources import SEED_SHARE, seed
-from ads6311.dsp.default.state import BRIGHT, SLICES, Counts, Dirt, Measured, Pulses, Verdicts, planes
+from ads6311.dsp.default.state import BRIGHT, SLICES, Chosen, Counts, Dirt, Measured, Pulses, Verdicts, planes
 from ads6311.dsp.default.tables import optics_tables, timing_tables
 from ads6311.dsp.default.window import Window
 from ads6311.dsp.method import Estimate
-from ads6311_drivers.lanes import load, splat
+from ads6311_drivers.lanes import lane, splat, vectors
 
 IMAGE = np.s_[:, :, :256]
 
@@ -53,7 +54,10 @@ class Work:
     def empty(cls, shots=3600.0):
         windows, ambient = np.zeros((192, 256, 2, 12), np.uint16), np.zeros((192, 256), np.float32)
         frame = Counts(np.full((192, 256, 2), -1, np.int16), windows, ambient, shots, np.tile([0, 256], (16, 1)))
-        measured = Measured(*planes(6, 2), np.zeros((32, 2, SLICES + 16), np.float32))
+        measured = Measured(
+            *planes(9, 2), np.zeros((32, 2, SLICES + 16), np.float32), np.zeros((32, SLICES), np.float32)
+        )
+        measured.start[:], measured.slot[1] = -1, 1
         return cls(frame, measured, Pulses(*planes(2, 2)), Verdicts(*planes(5, 2)))
 
 
@@ -155,9 +159,14 @@ def test_seeds_are_the_echoes_near_the_typical_flux(unit):
 
 @numba.njit
 def search(timing, arrays):
-    counts, armed, light = load(arrays, (0, 0)), load(arrays, (1, 0)), load(arrays, (2, 0))
-    window = Window(counts, armed, splat(0.0), armed, splat(0.0), 0.0, 0.0)
-    return find_pulse(timing, window, Clutter(light, load(arrays, (3, 0)), load(arrays, (4, 0)), light * 0.02), 16)
+    rows = (vectors(), vectors(), vectors(), vectors(), vectors(), vectors(), vectors())
+    for row, values in enumerate(arrays):
+        for i, value in enumerate(values):
+            rows[row][i] = splat(value)
+    counts, armed, light, amount_error, time_error, bin_error, zero = rows
+    window = Window(counts, armed, zero, armed, zero, 16, splat(0.0), splat(0.0))
+    flux, time, sigmas = find_pulse(timing, window, Clutter(light, amount_error, time_error, bin_error), zero[0] < 1)
+    return lane(flux, 5), lane(time, 5), lane(sigmas, 5)
 
 
 @pytest.mark.parametrize(("flux", "time"), [(0.03, 12.2), (0.1, 3.6), (0.2, 7.1)])
@@ -168,7 +177,7 @@ def test_the_search_is_generalised_least_squares(unit, flux, time):
     glare, armed = 0.4 * shape(7) + 1e-4, np.full(16, 3600.0)
     errors = np.array([0.04 * glare, 0.4 * (shape(7.05) - shape(7))])
     counts = armed * -np.expm1(-1.03 * glare - flux * shape(time))
-    found = search(unit.timing, np.float32([counts, armed, glare, *errors]))
+    found = search(unit.timing, np.float32([counts, armed, glare, *errors, 0.02 * glare, 0 * glare]))
 
     gain, expected = armed * np.exp(-glare), armed * -np.expm1(-glare)
     noise = (expected * np.exp(-glare) + gain * shape(time) * flux / 3) / gain**2 + (0.02 * glare) ** 2
@@ -184,11 +193,13 @@ def test_the_search_is_generalised_least_squares(unit, flux, time):
     assert found[2] == pytest.approx(best[2], rel=0.04)
 
 
-def decided(unit, work):
+def decided(unit, work, finished=True):
     images, layers = np.empty((4, 192, 256), np.float32), np.empty((4, 2, 192, 256), np.float32)
-    out = Estimate(*images, Returns(*layers))
-    decide(0, 1, work.frame, unit.timing, work.measured, work.verdicts, out)
-    return out.range_m / unit.timing.m_per_bin + unit.timing.zero
+    out, chosen = Estimate(*images, Returns(*layers)), Chosen(*planes(3, 1, np.nan))
+    decide(0, 1, work.frame, unit.timing, work.measured, work.verdicts, chosen, out)
+    if finished:
+        finish(work.frame, unit.timing, work.measured, work.verdicts, chosen, out)
+    return (out.range_m if finished else chosen.range_m[0]) / unit.timing.m_per_bin + unit.timing.zero
 
 
 def test_a_pixel_reports_its_best_echo_of_those_that_stand_alone_or_with_their_neighbours(unit):
@@ -209,7 +220,7 @@ def test_a_pixel_reports_its_best_echo_of_those_that_stand_alone_or_with_their_n
             accepted += [(alone * (1 + own), when)] * int(alone + helped * support >= SURFACE_SIGMAS)
         expected[row, col] = max(accepted, default=(0, np.nan))[1]
     assert 0.2 < np.isnan(expected).mean() < 0.8
-    np.testing.assert_allclose(decided(unit, work)[20:26, 40:70], expected, atol=1e-3)
+    np.testing.assert_allclose(decided(unit, work, finished=False)[20:26, 40:70], expected, atol=1e-3)
 
 
 @pytest.mark.parametrize(("hidden_flux", "time"), [(0.08, 60.0), (0.0, np.nan)], ids=["person", "doorway"])
@@ -222,3 +233,34 @@ def test_a_hole_in_a_wall_is_a_surface_only_if_it_adds_to_the_glare(unit, hidden
     verdicts.flux[1, 50, :256], verdicts.time[1, 50], verdicts.sigmas[1, 50, :256] = 0.02, 90.0, 12.0
     verdicts.flux[1, 50, hole] = verdicts.sigmas[1, 50, hole] = 0
     np.testing.assert_allclose(decided(unit, work)[50, 98:112], [90, 90, *[time] * 10, 90, 90], atol=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("below", "glare_time", "bridged"),
+    [(61.0, 60.0, True), (80.0, 60.0, False), (61.0, 90.0, False), (None, 60.0, False)],
+)
+def test_a_surface_goes_on_through_glare_at_its_range_if_it_is_seen_at_both_ends(unit, below, glare_time, bridged):
+    work = Work.empty()
+    flux, time, sigmas, glare, when = (plane[0, 50:61, 7] for plane in work.verdicts)
+    glare[1:10], when[1:10] = 1.0, glare_time
+    flux[0], time[0], sigmas[0] = 0.1, 60.0, 12.0
+    if below:
+        flux[10], time[10], sigmas[10] = 0.1, below, 12.0
+    expected = np.linspace(60, 61, 11)[1:10] if bridged else np.nan
+    np.testing.assert_allclose(decided(unit, work)[51:60, 7], expected, atol=1e-3)
+
+
+@pytest.mark.parametrize(("counts", "noise_kept"), [(40, (0.3, 0.6)), (4000, (0.85, 1.0))])
+def test_steadying_takes_noise_off_faint_ranges_and_keeps_slopes_edges_and_poles(unit, counts, noise_kept):
+    work, noise = Work.empty(), unit.timing.spread / np.sqrt(counts)
+    rows, cols = np.indices((40, 256))
+    true = 60 + 0.3 * rows + 0.1 * cols + 8 * (cols > 100) - 3 * (cols == 50)
+    work.verdicts.flux[0, :40, :256], work.verdicts.sigmas[0, :40, :256], work.measured.armed[0] = (
+        counts / 3600,
+        9,
+        3600,
+    )
+    work.verdicts.time[0, :40, :256] = true + np.random.default_rng(3).normal(0, noise, true.shape)
+    error = (decided(unit, work)[:40] - true) / noise
+    assert noise_kept[0] < error.std() < noise_kept[1]
+    assert abs(error.mean(0)).max() < 0.6

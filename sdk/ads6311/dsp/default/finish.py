@@ -1,0 +1,54 @@
+"""The last stage, on the whole image: steadier ranges, and those of surfaces that are drowned in glare."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from ads6311.dsp.default.confidence import stray_risk
+from ads6311.dsp.default.shadows import bridge_columns, fill_holes
+from ads6311.dsp.default.state import Chosen, Counts, Measured, Verdicts
+from ads6311.dsp.default.tables import Timing
+from ads6311.dsp.method import Estimate
+from ads6311_drivers.geometry import COLS, ROWS
+from ads6311_drivers.kernels import kernel, routine
+from ads6311_drivers.lanes import WIDTH, anywhere, load, splat, store, where
+
+ROUGHNESS_M = 0.02  # how far a surface may stand off the middle between two of its neighbours
+AGREE_SIGMAS = 3.0  # a range that differs by more is an edge, or a thing of its own
+
+
+@kernel
+def finish(
+    frame: Counts, timing: Timing, measured: Measured, verdicts: Verdicts, chosen: Chosen, out: Estimate
+) -> None:
+    """Fill the range and confidence of `out`."""
+    _steady(chosen, out)
+    bridge_columns(timing, measured, verdicts, chosen, out)
+    fill_holes(frame, timing, measured, verdicts, out)
+
+
+@routine
+def _steady(chosen: Chosen, out: Estimate) -> None:
+    """Weigh each range with the mean of each opposite pair of its neighbours, which leaves a slope as it is.
+
+    A range that rests on many photons hardly moves, since its noise is far below `ROUGHNESS_M`.
+    """
+    for row in range(ROWS):
+        for left in range(0, COLS, WIDTH):
+            range_m, variance = load(chosen.range_m, (0, row, left)), load(chosen.variance_m2, (0, row, left))
+            ranged, confidence = range_m > 0.0, splat(0.0)
+            if anywhere(ranged):
+                weights, pull = 1.0 / variance, splat(0.0)
+                for down, across in ((0, 1), (1, -1), (1, 0), (1, 1)):
+                    if down <= row < ROWS - down:
+                        one, other = (0, row - down, left - across), (0, row + down, left + across)
+                        off = (load(chosen.range_m, one) + load(chosen.range_m, other)) * 0.5 - range_m
+                        doubt = (load(chosen.variance_m2, one) + load(chosen.variance_m2, other)) * 0.25
+                        agree = off * off < (variance + doubt) * AGREE_SIGMAS**2
+                        weight = 1.0 / (doubt + ROUGHNESS_M**2)
+                        weights, pull = weights + where(agree, weight, 0.0), pull + where(agree, weight * off, 0.0)
+                variance = 1.0 / weights
+                range_m = range_m + pull * variance
+                confidence = (1.0 - load(chosen.risk, (0, row, left))) * (1.0 - stray_risk(variance))
+            store(out.range_m, (row, left), where(ranged, range_m, np.nan))
+            store(out.confidence, (row, left), where(ranged, confidence, 0.0))
