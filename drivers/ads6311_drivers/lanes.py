@@ -109,6 +109,7 @@ def _bits(builder: Any, mask: Any) -> Any:
 
 
 _binary(operator.add, _lanes, lambda builder, a, b: builder.fadd(a, b, flags=_FLAGS))
+_binary(operator.iadd, _lanes, lambda builder, a, b: builder.fadd(a, b, flags=_FLAGS))  # makes a new value
 _binary(operator.sub, _lanes, lambda builder, a, b: builder.fsub(a, b, flags=_FLAGS))
 _binary(operator.mul, _lanes, lambda builder, a, b: builder.fmul(a, b, flags=_FLAGS))
 _binary(operator.truediv, _lanes, lambda builder, a, b: builder.fdiv(a, b, flags=_FLAGS))

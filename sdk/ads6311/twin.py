@@ -24,7 +24,7 @@ def unit_of(calibration: Calibration, seed: int = 0) -> Unit:
         glare_weights=calibration.gsf.weights,
         beam_profile=calibration.gsf.beam_profile,
         pulse=pulse,
-        dead_time=DeadTime(dead_ns=calibration.dead_time.dead_ns, rearm_ns=calibration.dead_time.rearm_ns),
+        dead_time=DeadTime(**calibration.dead_time.model_dump()),
         skew_ns=calibration.skew_ns,
         dark_hz=calibration.dark_hz,
         bad_pixels=calibration.bad_pixels,

@@ -8,6 +8,8 @@ from pydantic import Field, PositiveFloat, model_validator
 
 from ads6311.calibration.record import Curve, Record, Table
 
+MOST_AFTERPULSE = 0.2
+
 
 class Pulse(Record):
     """The shape of a return, with the unit's fixed delay, at a pixel with zero skew."""
@@ -46,6 +48,8 @@ class DeadTime(Record):
 
     dead_ns: float = Field(gt=0, le=1000)
     rearm_ns: float = Field(gt=0, le=1000)
+    afterpulse: float = Field(default=0, ge=0, le=MOST_AFTERPULSE)
+    """The chance that it fires again as it re-arms, with no light."""
 
     @property
     def blind_ns(self) -> float:

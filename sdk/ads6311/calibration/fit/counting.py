@@ -51,6 +51,7 @@ def expected_counts(light: Array, before: Array, dead_time: DeadTime, bin_ns: fl
         armed += back
         if step >= start:
             now[step] *= armed
+            now[step] += dead_time.afterpulse * back
         armed -= now[step]
     counts: Array = now[start:].reshape(-1, STEPS_PER_BIN, *light.shape[1:]).sum(1)
     return counts

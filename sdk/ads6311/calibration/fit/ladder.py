@@ -21,7 +21,7 @@ from ads6311.calibration.fit.rungs import (
     running_total,
 )
 from ads6311.calibration.gsf import hat_weights
-from ads6311.calibration.timing import DeadTime, Pulse
+from ads6311.calibration.timing import MOST_AFTERPULSE, DeadTime, Pulse
 from ads6311_drivers.errors import CalibrationError
 
 BEND = 0.1  # the usual change of the log pulse's rise from one knot to the next
@@ -107,7 +107,8 @@ def _refine(rungs: Rungs, start: Guess) -> Guess:
     bends = np.diff(np.diff(np.eye(knots), axis=0) / gaps[:, None], axis=0)
     bends *= np.minimum(gaps[1:], gaps[:-1])[:, None] / BEND
     hats = hat_weights(start.knots_ns, start.times_ns)
-    extras = [np.log(start.dead_time.dead_ns), np.log(start.dead_time.rearm_ns), start.falloff]
+    afterpulse = start.dead_time.afterpulse + 1e-4  # off its limit, where the fit would see no slope
+    extras = [np.log(start.dead_time.dead_ns), np.log(start.dead_time.rearm_ns), start.falloff, afterpulse]
     bends = np.pad(bends, ((0, 0), (0, len(extras))))
 
     def unpack(x: Array) -> Guess:
@@ -115,7 +116,7 @@ def _refine(rungs: Rungs, start: Guess) -> Guess:
         return Guess(
             start.knots_ns,
             np.minimum(x[:knots], 30),
-            DeadTime(dead_ns=dead_ns, rearm_ns=rearm_ns),
+            DeadTime(dead_ns=dead_ns, rearm_ns=rearm_ns, afterpulse=min(abs(x[knots + 3]), MOST_AFTERPULSE)),
             float(np.clip(x[knots + 2], -10, 10)),
         )
 

@@ -71,7 +71,7 @@ class Default:
         estimate = Estimate(images[0], images[1], images[2], images[3], Returns(*layers))
         each_band(decide, frame, timing, measured, verdicts, chosen, estimate)
         finish(frame, timing, measured, verdicts, chosen, estimate)
-        ratio = np.dot(usual, optics.halo) / optics.halo[0] if fits[:, -1].sum() > 10 * CLEAN_WEIGHT else np.nan
+        ratio = sum(usual) if fits[:, -1].sum() > 10 * CLEAN_WEIGHT else np.nan
         return estimate._replace(returns=Returns(*layers.transpose(0, 2, 3, 1)), glare_ratio=float(ratio))
 
     def _workspace(self, echoes: int) -> tuple[Measured, Pulses, Verdicts, Chosen]:

@@ -13,9 +13,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ads6311.dsp.default.light import add_shape
+from ads6311.dsp.default.light import add_shape, clear
 from ads6311.dsp.default.state import BRIGHT, DELAY, FLUX, SLICES, Counts, Group, Pulses, time_slice
-from ads6311.dsp.default.tables import TILE_COLS, Optics, Timing
+from ads6311.dsp.default.tables import DIRT_COLS, TILE_COLS, Optics, Timing
 from ads6311.dsp.depth import Floats
 from ads6311_drivers.geometry import BAND_ROWS, COLS, ROWS
 from ads6311_drivers.kernels import helper, routine
@@ -49,8 +49,8 @@ class Bright(NamedTuple):
     """[time slice + 1]: how many earlier slices are kept."""
     time: Floats
     """[place]: the middle of the slice."""
-    lit: Floats
-    """[place]: the flux of its sources, in this band's beam."""
+    dirt: Floats
+    """[place, part, column]: each part of `Optics.dirt`, summed over its sources."""
     brightest: Floats
     """[place]: the flux of its brightest source."""
     slack: Floats
@@ -65,7 +65,6 @@ class Gathered(NamedTuple):
     flux: Lanes
     delay: Lanes
     """Flux times its delay from that time."""
-    lit: Lanes
     slack: Lanes
     """The error of `flux` from that of the sources."""
     misplaced: Lanes
@@ -107,7 +106,9 @@ def _make_places(bright: Bright) -> None:
     for at in range(SLICES + 1):
         marked, bright.place[at] = bright.place[at], places
         if marked:
-            bright.time[places], bright.lit[places], bright.brightest[places] = at + 0.5, 0, 0
+            bright.time[places], bright.brightest[places] = at + 0.5, 0
+            for i in range(0, len(DIRT_COLS) * COLS, WIDTH):
+                store(bright.dirt, (places, 0, i), splat(0.0))
             for i in range(0, 2 * BAND_ROWS * COLS, WIDTH):
                 store(bright.glare, (places, 0, 0, i), splat(0.0))
             places += 1
@@ -126,7 +127,6 @@ def _spread_group(band: int, frame: Counts, optics: Optics, sources: Pulses, at:
             place = bright.place[time_slice(time)]
             bright.brightest[place] = max(bright.brightest[place], flux)
             flux *= optics.beam[inner]
-            bright.lit[place] += flux
             delay = flux * min(max(time - bright.time[place], -0.5), 0.5)
             _spread(band, optics, bright, place, inner, col, flux, delay, begin, end)
             pooled, pooled_delay, moment = pooled + flux, pooled_delay + delay, moment + flux * col
@@ -135,6 +135,10 @@ def _spread_group(band: int, frame: Counts, optics: Optics, sources: Pulses, at:
                 middle = min(max(int(moment / pooled + 0.5), left), col)
                 for side in ((first, begin), (end, last)):
                     _spread(band, optics, bright, place, inner, middle, pooled, pooled_delay, side[0], side[1])
+                for part in range(len(DIRT_COLS)):
+                    for to in range(first, last, WIDTH):
+                        added = load(optics.dirt, (part, to - middle + COLS)) * pooled
+                        store(bright.dirt, (place, part, to), load(bright.dirt, (place, part, to)) + added)
                 pooled = pooled_delay = moment = 0.0
 
 
@@ -170,22 +174,37 @@ def _places_within(bright: Bright, wanted: Mask, begin: Lanes, end: Lanes) -> ra
 
 
 @helper
+def _gate(timing: Timing, apart: Lanes) -> Lanes:
+    """How much of a pulse counts as part of an echo that is so far from it."""
+    return clip((timing.reach - magnitude(apart)) * (1 / timing.spread), 0.0, 1.0)
+
+
+@helper
+def gather_dirt(timing: Timing, bright: Bright, left: int, wanted: Mask, time: Lanes, parts: Vectors) -> None:
+    clear(parts, len(DIRT_COLS))
+    for place in _places_within(bright, wanted, time - timing.reach, time + timing.reach):
+        gate = _gate(timing, bright.time[place] - time)
+        for part in range(len(DIRT_COLS)):
+            parts[part] = parts[part] + load(bright.dirt, (place, part, left)) * gate
+
+
+@helper
 def gather_bright(timing: Timing, bright: Bright, at: Group, wanted: Mask, time: Lanes) -> Gathered:
     row, left, glare = at[1] % BAND_ROWS, at[2], bright.glare
     above, below = max(row - 1, 0), min(row + 1, BAND_ROWS - 1)
-    flux = delay = lit = across = down = slack = splat(0.0)
+    flux = delay = across = down = slack = splat(0.0)
     for place in _places_within(bright, wanted, time - timing.reach, time + timing.reach):
         apart = bright.time[place] - time
-        gate = clip((timing.reach - magnitude(apart)) * (1 / timing.spread), 0.0, 1.0)
+        gate = _gate(timing, apart)
         here = load(glare, (place, FLUX, row, left)) * gate
-        flux, slack, lit = flux + here, slack + here * bright.slack[place], lit + gate * bright.lit[place]
+        flux, slack = flux + here, slack + here * bright.slack[place]
         delay = delay + load(glare, (place, DELAY, row, left)) * gate + here * apart
         step = load(glare, (place, FLUX, row, left + 1)) - load(glare, (place, FLUX, row, left - 1))
         rise = load(glare, (place, FLUX, below, left)) - load(glare, (place, FLUX, above, left))
         across, down = across + gate * step, down + gate * rise
     across = where((ramp(left) > 0.5) & (ramp(left) < COLS - 1.5), across * 0.5, 0.0)
     steep = maximum(magnitude(across), magnitude(down) * (1 / (below - above)))
-    return Gathered(flux, delay, lit, slack, steep * PLACE_SLACK)
+    return Gathered(flux, delay, slack, steep * PLACE_SLACK)
 
 
 @routine

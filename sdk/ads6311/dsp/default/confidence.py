@@ -22,10 +22,10 @@ def false_risk(alone: Lanes, sigmas: Lanes, flux: Lanes, glare: Lanes) -> Lanes:
 
 
 @helper
-def range_variance(timing: Timing, flux: Lanes, glare: Lanes, daylight: Lanes, armed: Lanes) -> Lanes:
-    """In square metres: from the photons of the echo, its glare and the `daylight` counts, and the glare's time."""
+def range_variance(timing: Timing, flux: Lanes, glare: Lanes, clutter: Lanes, armed: Lanes) -> Lanes:
+    """In square metres: from the photons of the echo, its glare and the `clutter` counts, and the glare's time."""
     counts, lever = maximum(flux * armed, 1.0), glare * armed * GLARE_TIME_ERROR
-    spreads = (counts + glare * armed + daylight * 2.0 + lever * lever) / (counts * counts)
+    spreads = (counts + glare * armed + clutter * 2.0 + lever * lever) / (counts * counts)
     return minimum(spreads, 1.0) * (timing.spread * timing.m_per_bin) ** 2
 
 

@@ -30,6 +30,8 @@ HINT_SIGMAS = 2.0  # less is no evidence, for the echo itself or for its neighbo
 MOST_SUPPORT = 1.5  # sigmas that one neighbour can bring
 NEAR_WEIGHT, FAR_WEIGHT = 0.6, 0.25  # of that: from the eight around, and from up to three columns away
 SUPPORT_CONTRAST = 4.0  # an echo is more likely the glare of a neighbour that is so much brighter
+ONE_SIDED = 0.5  # of the support from one side alone is not counted: the sky beside a wall has as much
+SHARED_ERROR = 0.05
 BURIED_RANK = 0.5  # a surface would hide what is behind it, so a clear echo outranks what is left of a glared one
 BLINDING_COUNTS = 9.0  # less glare hides nothing that could be seen in the dark
 BLINDING_SIGMAS = 2.0  # nor does glare that is within the noise of daylight
@@ -63,8 +65,8 @@ def _decide_row(
             clearest = maximum(clearest, load(verdicts.sigmas, (echo, row, left)))
             _report(out.returns, (echo, row, left), nothing, best, best, best)
         range_m = variance_m2 = blinded_m = nothing
-        daylight = load(frame.ambient, (row, left)) * timing.core_bins
-        blinding = maximum(root(daylight) * BLINDING_SIGMAS, BLINDING_COUNTS) * (1 / frame.shots)
+        daylight = root(load(frame.ambient, (row, left)) * timing.core_bins)
+        blinding = maximum(daylight * BLINDING_SIGMAS, BLINDING_COUNTS) * (1 / frame.shots)
         for echo in range(echoes):
             at = (echo, row, left)
             flux, time, alone = load(verdicts.flux, at), load(verdicts.time, at), load(verdicts.sigmas, at)
@@ -73,7 +75,9 @@ def _decide_row(
                 continue
             sigmas, weak = alone, (clearest < SURFACE_SIGMAS) & (alone > HINT_SIGMAS)
             if anywhere(weak):
-                sigmas = alone + where(weak, _support(timing, verdicts, at), 0.0)
+                # Neighbours share the error of their glare, so they help only as far as the doubt is counting noise.
+                shared = where((magnitude(glare_time - time) < timing.reach) & (glare > flux), glare, 0.0) * (frame.shots * SHARED_ERROR**2)
+                sigmas = alone + where(weak, _support(timing, verdicts, at) / (1.0 + shared), 0.0)
             surface = (sigmas >= SURFACE_SIGMAS) & (time > timing.zero)
             here_m, glare_m = (time - timing.zero) * timing.m_per_bin, (glare_time - timing.zero) * timing.m_per_bin
             false = false_risk(alone, sigmas, flux, glare)
@@ -90,7 +94,7 @@ def _decide_row(
             rank = alone * (1.0 + maximum(flux - glare, 0.0)) * where(glare > flux, BURIED_RANK, 1.0)
             better = surface & (rank > best)
             range_m, intensity = where(better, here_m, range_m), where(better, flux, intensity)
-            variance = range_variance(timing, flux, glare, daylight, load(measured.armed, at))
+            variance = range_variance(timing, flux, glare, load(measured.clutter, at), load(measured.armed, at))
             variance_m2, risk, best = (
                 where(better, variance, variance_m2),
                 where(better, false, risk),
@@ -136,6 +140,7 @@ def _support(timing: Timing, verdicts: Verdicts, at: Group) -> Lanes:
     """The sigmas that each echo gains from like echoes at like times in the pixels around it."""
     _, row, left = at
     time, brightest, support = load(verdicts.time, at), load(verdicts.flux, at) * SUPPORT_CONTRAST, splat(0.0)
+    across = down = splat(0.0)
     for near in range(max(row - 1, 0), min(row + 2, ROWS)):
         for echo in range(len(verdicts.flux)):
             around = maximum(
@@ -146,5 +151,6 @@ def _support(timing: Timing, verdicts: Verdicts, at: Group) -> Lanes:
                 weight = FAR_WEIGHT if abs(apart) > 1 else NEAR_WEIGHT * (apart != 0 or near != row)
                 alike = magnitude(load(verdicts.time, other) - time) < timing.spread
                 evidence = clip(load(verdicts.sigmas, other) - HINT_SIGMAS, 0.0, MOST_SUPPORT) * weight
-                support = support + where(alike & (load(verdicts.flux, other) < brightest), evidence, 0.0)
-    return support
+                evidence = where(alike & (load(verdicts.flux, other) < brightest), evidence, 0.0)
+                support, across, down = support + evidence, across + evidence * np.sign(apart), down + evidence * (near - row)
+    return support - maximum(magnitude(across), magnitude(down)) * ONE_SIDED

@@ -11,8 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ads6311.dsp.default.bright import beam_top
-from ads6311.dsp.default.state import BRIGHT, DELAY, FLUX, SLICES, Counts, Dirt, Group, Pulses, dirty, time_slice
-from ads6311.dsp.default.tables import BLOCK_COLS, BLOCKS, CORE, TILE_COLS, Optics, Timing
+from ads6311.dsp.default.state import BRIGHT, DELAY, FLUX, SLICES, Counts, Dirt, Group, Pulses, time_slice
+from ads6311.dsp.default.tables import BLOCK_COLS, BLOCKS, CORE, DIRT_COLS, TILE_COLS, Optics, Timing
 from ads6311.dsp.depth import Floats
 from ads6311_drivers.geometry import BAND_ROWS, ROWS
 from ads6311_drivers.kernels import helper, routine
@@ -57,8 +57,13 @@ class Dim(NamedTuple):
 def spread_dim(band: int, frame: Counts, optics: Optics, sources: Pulses, dirt: Dirt, dim: Dim) -> None:
     """Fill `dim`."""
     top, free = beam_top(band, optics), DIM_SLICES
-    for i in range(0, dim.gsf.size, WIDTH):
-        store(dim.gsf, (0, 0, i), dirty(load(optics.coarse, (band, 0, 0, i)), optics.veil, dirt))
+    for block in range(BLOCKS):
+        for left in range(0, BLOCKS, WIDTH):
+            added = splat(0.0)
+            for part in range(len(DIRT_COLS)):
+                added = added + load(optics.coarse_dirt, (part, left - block + BLOCKS)) * dirt[part + 1]
+            for dy in range(dim.gsf.shape[1]):
+                store(dim.gsf, (block, dy, left), load(optics.coarse, (band, block, dy, left)) * dirt.gain + added)
     for at in range(DIM_SLICES):
         dim.place[at] = 0
     for echo in range(sources.flux.shape[0]):

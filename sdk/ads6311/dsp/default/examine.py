@@ -7,8 +7,8 @@ from typing import NamedTuple
 from ads6311.dsp.default.bright import Bright, add_bright_light
 from ads6311.dsp.default.evidence import Clutter, find_pulse
 from ads6311.dsp.default.light import add_shape, clear, own_light, summed
-from ads6311.dsp.default.measure import TAIL_ERROR
-from ads6311.dsp.default.pileup import LOOSE_PRIOR, Belief, Fit, fit_saturated
+from ads6311.dsp.default.tail import TAIL_ERROR
+from ads6311.dsp.default.pileup import LOOSE_PRIOR, LOOSE_TIME, Belief, Fit, fit_saturated
 from ads6311.dsp.default.state import BRIGHT, Counts, Group, Measured, Pulses, Verdicts, typical_flux
 from ads6311.dsp.default.tables import Timing
 from ads6311.dsp.default.window import NEGLIGIBLE, Window, add_dead, open_window
@@ -34,12 +34,15 @@ from ads6311_drivers.lanes import (
 DIM_SLACK = 0.12  # the relative error of pooled glare
 TIME_SLACK, DIM_TIME_SLACK = 0.03, 0.15  # the error in the time of glare, in standard deviations of the pulse
 BIN_SLACK, DIM_BIN_SLACK = 0.02, 0.05  # and in each bin by itself
+BROAD_SLACK = 0.4
 EDGE_SLACK = 0.04  # the same for each bin of its rising edge, which the earliest few sources make
-PEAK_SLACK, DIM_PEAK_SLACK = 0.001, 0.06  # of the glare's peak may turn up in any bin; dim glare is less of one pulse
+PEAK_SLACK, DIM_PEAK_SLACK = 0.001, 0.1  # of the glare's peak may turn up in any bin; dim glare is less of one pulse
 STEEPEST = 4.0  # e-folds a bin by which the foot of a pulse rises
 PLAIN_SHARE, PLAIN_SIGMAS = 0.3, 5.0  # a saturated echo that exceeds its glare by this much needs no search
+REFLECTOR_SHARE, REFLECTOR_SIGMAS = 0.7, 7.0  # glare is never this near to the flux of its own sources
 FIT_FLUX, FIT_SIGMAS = 1.0, 4.0  # the search is linear in flux, so a pulse brighter than this is then fitted
 SHEETING_PRIOR = 0.3  # e-folds of flux between neighbouring pixels of one reflector
+SHEETING_TIME = 0.4  # standard deviations of the pulse, between its light and that of its glare
 BRIGHTEST_SHARE = 1.3  # no pixel is much brighter than its own echo and than its reflector's, glare included
 SHEETING_SHARE = 0.15  # a pixel that sees less than this share of its neighbours' flux is not part of their reflector
 
@@ -72,7 +75,10 @@ def examine(
     _spend_unseen(timing, measured, bright, at, wanted, window)
     clutter = Clutter(vectors(), vectors(), vectors(), vectors())
     _find_clutter(timing, sources, bright, at, wanted, glare, window, clutter)
-    unclear = wanted & ~((flux > maximum(seen * PLAIN_SHARE, BRIGHT)) & (sigmas > PLAIN_SIGMAS))
+    plain = flux > maximum(seen * PLAIN_SHARE, BRIGHT)
+    reflector = plain & (seen > typical_flux(measured, at[1] // BAND_ROWS, time) * REFLECTOR_SHARE)
+    sigmas = where(reflector, maximum(sigmas, REFLECTOR_SIGMAS), sigmas)
+    unclear = wanted & ~(plain & (sigmas > PLAIN_SIGMAS))
     if anywhere(unclear):
         found = find_pulse(timing, window, clutter, unclear)
         flux, time, sigmas = (
@@ -112,7 +118,10 @@ def _belief(timing: Timing, measured: Measured, sources: Pulses, at: Group, gues
     ceiling = maximum(seen, typical) * BRIGHTEST_SHARE
     around = minimum(maximum(around, root(around * typical)), ceiling)
     sheeting = (seen > around * SHEETING_SHARE) & (around > 0.0)
-    return Belief(where(sheeting, around, guess.flux), where(sheeting, SHEETING_PRIOR, LOOSE_PRIOR), ceiling)
+    # Nor do they tell how far behind it is. With none of its own light in them, it is at least not far.
+    time = where(sheeting, load(measured.time, at), guess.time)
+    bins = where(sheeting, SHEETING_TIME, LOOSE_TIME) * timing.spread
+    return Belief(where(sheeting, around, guess.flux), where(sheeting, SHEETING_PRIOR, LOOSE_PRIOR), ceiling, time, bins)
 
 
 @helper
@@ -131,17 +140,21 @@ def _find_clutter(
     for i in range(bins):
         strong_peak, weak_peak = maximum(strong_peak, strong[i]), maximum(weak_peak, weak[i])
     anywhere_error, slack = strong_peak * PEAK_SLACK + weak_peak * DIM_PEAK_SLACK, minimum(glare.slack, 0.5)
+    # Glare from a deep reflector is many pulses, each with an error of its own.
+    broad = maximum(0.9 - strong_peak / (summed(strong, 0, bins) * timing.peak_share + 1e-12), 0.0)
+    bin_slack = broad * BROAD_SLACK + BIN_SLACK
     for i in range(bins):
         before, after = max(i - 1, 0), min(i + 1, bins - 1)
         per_spread = timing.spread / (after - before)
         # A difference of neighbours would put an error before the foot of the glare, where it has no light.
         later = maximum((strong[before] - strong[after]) * per_spread, strong[i] * (-STEEPEST * timing.spread))
+        tails[i] = tails[i] + window.afterglow[i]
         out.light[i] = strong[i] + weak[i] + tails[i] + window.daylight
         out.amount_error[i] = strong[i] * slack + weak[i] * DIM_SLACK
-        out.time_error[i] = later * TIME_SLACK + (weak[before] - weak[after]) * (per_spread * DIM_TIME_SLACK)
+        out.time_error[i] = later * maximum(slack, TIME_SLACK) + (weak[before] - weak[after]) * (per_spread * DIM_TIME_SLACK)
         rising = maximum(0.0 - later, 0.0) * EDGE_SLACK
         out.bin_error[i] = (
-            strong[i] * BIN_SLACK + rising + weak[i] * DIM_BIN_SLACK + tails[i] * TAIL_ERROR + anywhere_error
+            strong[i] * bin_slack + rising + weak[i] * DIM_BIN_SLACK + tails[i] * TAIL_ERROR + anywhere_error
         )
 
 

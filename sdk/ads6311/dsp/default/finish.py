@@ -11,10 +11,10 @@ from ads6311.dsp.default.tables import Timing
 from ads6311.dsp.method import Estimate
 from ads6311_drivers.geometry import COLS, ROWS
 from ads6311_drivers.kernels import kernel, routine
-from ads6311_drivers.lanes import WIDTH, anywhere, load, splat, store, where
+from ads6311_drivers.lanes import WIDTH, anywhere, load, maximum, splat, store, where
 
 ROUGHNESS_M = 0.02  # how far a surface may stand off the middle between two of its neighbours
-AGREE_SIGMAS = 3.0  # a range that differs by more is an edge, or a thing of its own
+AGREE_SIGMAS = 4.0  # a range that differs by more is an edge, or a thing of its own
 
 
 @kernel
@@ -23,7 +23,7 @@ def finish(
 ) -> None:
     """Fill the range and confidence of `out`."""
     _steady(chosen, out)
-    bridge_columns(timing, measured, verdicts, chosen, out)
+    bridge_columns(frame, timing, measured, verdicts, chosen, out)
     fill_holes(frame, timing, measured, verdicts, out)
 
 
@@ -31,6 +31,7 @@ def finish(
 def _steady(chosen: Chosen, out: Estimate) -> None:
     """Weigh each range with the mean of each opposite pair of its neighbours, which leaves a slope as it is.
 
+    A pair counts for less the more its two differ, as there may be an edge between them.
     A range that rests on many photons hardly moves, since its noise is far below `ROUGHNESS_M`.
     """
     for row in range(ROWS):
@@ -42,10 +43,11 @@ def _steady(chosen: Chosen, out: Estimate) -> None:
                 for down, across in ((0, 1), (1, -1), (1, 0), (1, 1)):
                     if down <= row < ROWS - down:
                         one, other = (0, row - down, left - across), (0, row + down, left + across)
-                        off = (load(chosen.range_m, one) + load(chosen.range_m, other)) * 0.5 - range_m
+                        half_m = (load(chosen.range_m, other) - load(chosen.range_m, one)) * 0.5
+                        off = load(chosen.range_m, one) + half_m - range_m
                         doubt = (load(chosen.variance_m2, one) + load(chosen.variance_m2, other)) * 0.25
                         agree = off * off < (variance + doubt) * AGREE_SIGMAS**2
-                        weight = 1.0 / (doubt + ROUGHNESS_M**2)
+                        weight = 1.0 / (doubt + maximum(half_m * half_m - doubt * 4.0, 0.0) + ROUGHNESS_M**2)
                         weights, pull = weights + where(agree, weight, 0.0), pull + where(agree, weight * off, 0.0)
                 variance = 1.0 / weights
                 range_m = range_m + pull * variance

@@ -32,7 +32,7 @@ LIKELY_SIGMAS = 2.5
 OPEN_SIGMAS = 8.0  # a pixel that sees a surface this clearly has nothing large in front of it
 HIDING_FLUX = 2.5  # a reflector can hide behind the leading edge of an echo this bright
 LEAST_GLARE_COUNTS = 12.0  # less glare than this has no shape to speak of
-MIXED = 0.5  # a window with more misfit holds two pulses
+MIXED, MIXED_SQUARES = 0.6, 70.0  # a window with more misfit for each count, and in all, holds two pulses
 
 
 @routine
@@ -66,7 +66,7 @@ def judge_row(
             error = root(strong.slack * strong.slack + strong.misplaced * strong.misplaced)
             strong_flux[echo], slack[echo] = strong.flux, error / maximum(strong.flux, 1e-12)
             dim_flux[echo], dim_time[echo] = weak, time + delay / maximum(weak, 1e-12)
-            _judge(frame, timing, measured, at, strong, error, weak, delay, last_round, verdicts)
+            _judge(timing, measured, at, strong, error, weak, delay, last_round, verdicts)
             clearest = maximum(clearest, load(verdicts.sigmas, at))
         for echo in range(len(measured.flux)):
             at = (echo, row, left)
@@ -76,7 +76,8 @@ def judge_row(
                 open_view = (clearest > OPEN_SIGMAS) & (sigmas < LIKELY_SIGMAS)
                 worth = where(open_view, 0.0, glare) > LEAST_GLARE_COUNTS / frame.shots
             unclear = (strong_flux[echo] > seen * 0.05) | ((glare > seen * 0.5) & (sigmas < LIKELY_SIGMAS))
-            mixed = load(measured.misfit, at) > (MIXED if last_round else np.inf)
+            least = maximum(MIXED_SQUARES / (seen * load(measured.armed, at)), MIXED if last_round else np.inf)
+            mixed = load(measured.misfit, at) > least
             wanted = ((worth & unclear) | mixed) & (seen > 0.0)
             if anywhere(wanted):
                 known = Glare(slack[echo], dim_flux[echo], dim_time[echo])
@@ -85,7 +86,6 @@ def judge_row(
 
 @helper
 def _judge(
-    frame: Counts,
     timing: Timing,
     measured: Measured,
     at: Group,
@@ -106,7 +106,7 @@ def _judge(
     if last_round:
         # Counting noise, by the Poisson likelihood ratio. A saturated echo has had its own above.
         armed = maximum(load(measured.armed, at), 1.0)
-        others = glare * armed + load(frame.ambient, at[1:]) * timing.core_bins + 0.02
+        others = glare * armed + load(measured.clutter, at)
         both = others + flux * armed
         ratio = (both * logarithm(both / others) - flux * armed) * 2.0
         per_sigma = per_sigma + where(seen > BRIGHT, 0.0, 1.0 / maximum(ratio, 1e-6))

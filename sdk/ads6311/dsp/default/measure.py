@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import numpy as np
 
-from ads6311.dsp.default.light import chance, own_light, read_shape, summed
-from ads6311.dsp.default.pileup import LOOSE_PRIOR, Belief, Fit, fit_saturated, guess_saturated, undo_pileup
+from ads6311.dsp.default.light import own_light, read_shape, summed
+from ads6311.dsp.default.pileup import LOOSE_PRIOR, LOOSE_TIME, Belief, Fit, fit_saturated, guess_saturated, undo_pileup
 from ads6311.dsp.default.ranking import rank_windows
 from ads6311.dsp.default.state import BRIGHT, SLICES, Counts, Group, Measured, Pulses, time_slice
 from ads6311.dsp.default.tables import BANDS, Timing
+from ads6311.dsp.default.tail import MAX_FLUX, TAIL_ERROR, gauge_tail
 from ads6311.dsp.default.window import Window, open_window
 from ads6311_drivers.geometry import BAND_ROWS, COLS, MAX_COUNT
 from ads6311_drivers.kernels import helper, kernel, routine
@@ -31,10 +32,8 @@ from ads6311_drivers.lanes import (
 FEW_LEFT = 0.02  # of the shots: with fewer armed at its end, a return's count no longer measures it
 SATURATED_FLUX = float(-np.log(FEW_LEFT))
 NARROW = 1.9  # times the pulse's own peak: only pile-up puts that much of a return into one bin
-MAX_FLUX = 1e4
-TAIL_ERROR = 0.2  # how well one pulse's fit predicts its light in another window
-TAIL_SHAPE_ERROR = 0.1
-STRONG_TAIL = 0.08  # of the shots: more than afterpulses could be
+UNKNOWN_TAIL = 0.003  # of an echo's counts may come later, too faint for a calibration to show
+LEAST_CLUTTER = 0.02  # counts
 SURE_SIGMAS = 4.0  # a weaker echo may be no more than the tail of another, and is no guide to what is bright
 FAINT = BRIGHT / 10  # nor is one with less flux
 
@@ -65,17 +64,17 @@ def _measure_group(frame: Counts, timing: Timing, measured: Measured, at: Group,
     own_light(timing, Pulses(measured.flux, measured.time), at, window.origin, wanted, window.bins, tails)
     counted, tail = summed(window.counts, 0, window.bins), summed(tails, 0, window.bins)
     fit, misfit = undo_pileup(timing, window, tails, share)
+    behind = wanted & (load(measured.flux, (0, at[1], at[2])) > 2 * SATURATED_FLUX) & (tail > 0.0)
+    if anywhere(behind):
+        wanted = wanted & ~gauge_tail(frame, timing, measured, at, window, tails, share, fit.flux, behind)
     # Where windows overlap, the second may show a saturated return again. A fit could hide anything behind that.
     saturated = wanted & (counted > min(0.1 * frame.shots, MAX_COUNT - 1)) & (tail < 1.0)
     if anywhere(saturated):
         fit, saturated = _refit(frame, timing, measured, at, window, tails, counted, saturated, fit, share)
         misfit = where(saturated, 0.0, misfit)
-    behind = wanted & ~saturated & (counted > STRONG_TAIL * frame.shots) & (tail > 0.0)
-    if at[0] and anywhere(behind):
-        wanted = wanted & ~_gauge_tail(measured, at, window, tails, share, fit.flux, behind)
     overlap = square = unsure = free = armed = splat(0.0)
     for i in range(window.bins):
-        overlap, square = overlap + tails[i] * share[i], square + share[i] * share[i]
+        overlap, square = overlap + (tails[i] + window.afterglow[i]) * share[i], square + share[i] * share[i]
         unsure, free = unsure + window.counts[i] * window.unsure[i], free + window.counts[i] * window.free[i]
         armed = armed + window.armed[i] * share[i]
     overlap, unsure = overlap / maximum(square, 1e-6), minimum(unsure / maximum(free, 1e-6), 1.0)
@@ -88,6 +87,12 @@ def _measure_group(frame: Counts, timing: Timing, measured: Measured, at: Group,
     store(measured.doubt, at, where(disturbed, overlap * TAIL_ERROR + unsure * (fit.flux + overlap), 0.0))
     store(measured.misfit, at, misfit)
     store(measured.armed, at, armed)
+    clutter = load(frame.ambient, at[1:]) * timing.core_bins + overlap * armed + LEAST_CLUTTER
+    for other in range(len(measured.start)):
+        lag = load(measured.start, at) - load(measured.start, (other, at[1], at[2]))
+        earlier = maximum(load(measured.counts, (other, at[1], at[2])), 0.0)
+        clutter = clutter + where((lag > 0.0) & (lag < timing.trail + timing.dead_bins), earlier * UNKNOWN_TAIL, 0.0)
+    store(measured.clutter, at, clutter)
 
 
 @helper
@@ -115,9 +120,9 @@ def _refit(
         return plain, wanted
     clutter, doubt, expected = vectors(), vectors(), vectors()
     for i in range(window.bins):
-        clutter[i], doubt[i] = tails[i] + window.daylight, tails[i] * TAIL_ERROR
+        clutter[i], doubt[i] = tails[i] + window.afterglow[i] + window.daylight, tails[i] * TAIL_ERROR
     guess = guess_saturated(timing, window, highest)
-    belief = Belief(guess.flux, splat(LOOSE_PRIOR), splat(MAX_FLUX))
+    belief = Belief(guess.flux, splat(LOOSE_PRIOR), splat(MAX_FLUX), guess.time, splat(LOOSE_TIME * timing.spread))
     fit = fit_saturated(timing, window, clutter, doubt, guess, belief, wanted, expected)
     flux = where(spent, maximum(fit.flux, SATURATED_FLUX), fit.flux)  # one pulse fits a broad mix with less
     time = where(wanted, fit.time, plain.time)
@@ -129,35 +134,6 @@ def _refit(
             if frame.windows[row, col, slot, i] >= MAX_COUNT:
                 frame.windows[row, col, slot, i] = lane(minimum(maximum(expected[i], MAX_COUNT), 65535), pixel)
     return Fit(where(wanted, flux, plain.flux), time, where(wanted, fit.error, plain.error)), wanted
-
-
-@helper
-def _gauge_tail(
-    measured: Measured, at: Group, window: Window, tails: Vectors, share: Vectors, flux: Lanes, wanted: Mask
-) -> Mask:
-    """Raise the flux of the strongest echo where these windows are its tail, far brighter than predicted.
-
-    Light that comes after the last shot has fired shows only in the tail that re-armed shots then see.
-    """
-    first = (0, at[1], at[2])
-    weight, match, power, worse = vectors(), splat(0.0), splat(0.0), splat(0.0)
-    for i in range(window.bins):
-        counts, armed = window.counts[i], window.armed[i]
-        vague = counts * TAIL_SHAPE_ERROR + window.unsure[i] * (counts / maximum(armed, 1.0))
-        weight[i], tail = 1.0 / (counts + vague * vague + 1.0), armed * tails[i]
-        match, power = match + weight[i] * tail * (counts - armed * window.daylight), power + weight[i] * tail * tail
-    gain = maximum(match / maximum(power, 1e-6), 0.0)
-    for i in range(window.bins):
-        counts = window.counts[i] - window.armed[i] * window.daylight
-        as_tail = counts - window.armed[i] * chance(tails[i] * gain)
-        as_pulse = counts - window.armed[i] * chance(tails[i] + share[i] * flux)
-        worse = worse + weight[i] * (as_tail * as_tail - as_pulse * as_pulse)
-    old = load(measured.flux, first)
-    raised: Mask = wanted & (worse < 0.0) & (old > 2 * SATURATED_FLUX) & (gain > 1 + 2 * TAIL_ERROR)
-    new = minimum(old * gain, MAX_FLUX)
-    store(measured.flux, first, where(raised, new, old))
-    store(measured.error, first, where(raised, new * TAIL_ERROR, load(measured.error, first)))
-    return raised
 
 
 @helper

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
+import numpy as np
+
 from ads6311.dsp.default.light import chance, pulse, read_shape
 from ads6311.dsp.default.tables import LOOKUP_STEPS, WALK_FLUX, Timing
 from ads6311.dsp.default.window import Window
@@ -29,6 +31,7 @@ SHAPE_ERROR = 0.01  # how well a calibration knows the pulse in one bin
 STRAY = 0.02  # of a return's flux is allowed in every bin, so that a second pulse does not throw the first one's time
 LEAST_COUNTS = 0.01  # no bin is expected to be emptier than this
 LOOSE_PRIOR = 1.5  # e-folds of flux: only keeps a fit from sliding along the valley where earlier mimics brighter
+LOOSE_TIME = 3.0  # standard deviations of the pulse
 GUESSED_FLUX = (1.5, 80.0)  # above this the width depends on where the bins' edges fall, and not on flux
 MAX_STEPS = 12
 SETTLED = 0.5  # the square of a step, in standard deviations, after which no other is needed
@@ -42,12 +45,15 @@ class Fit(NamedTuple):
 
 
 class Belief(NamedTuple):
-    """What is known of a pulse's flux before its fit."""
+    """What is known of a pulse before its fit."""
 
     flux: Lanes
     e_folds: Lanes
     """Its standard deviation."""
     ceiling: Lanes
+    time: Lanes
+    bins: Lanes
+    """The standard deviation of that."""
 
 
 @helper
@@ -76,7 +82,7 @@ def undo_pileup(timing: Timing, window: Window, tails: Vectors, share: Vectors) 
     for i in range(window.bins):
         usable[i] = where(window.armed[i] > window.unsure[i] * 3.0 + 1.0, 1.0, 0.0)
         everything, noise[i] = _bin_light(window.counts[i], window.armed[i])
-        light[i] = (everything - tails[i] - window.daylight) * usable[i]
+        light[i] = (everything - tails[i] - window.afterglow[i] - window.daylight) * usable[i]
         square = maximum(light[i], 0.0) * light[i]  # so that daylight does not drag the first guess
         flux, squares, moment = flux + light[i], squares + square, moment + square * (i + 0.5)
     flux, offset = maximum(flux, 1e-6), timing.square_lag - moment / maximum(squares, 1e-20)
@@ -85,7 +91,7 @@ def undo_pileup(timing: Timing, window: Window, tails: Vectors, share: Vectors) 
 
     ff = ft = f = tf = tt = t = misfit = variance = splat(0.0)
     for i in range(window.bins):
-        weight = usable[i] / ((share[i] + STRAY) * flux + tails[i] + window.daylight)
+        weight = usable[i] / ((share[i] + STRAY) * flux + tails[i] + window.afterglow[i] + window.daylight)
         by_flux, by_time, off = weight * (share[i] + STRAY), weight * later[i], light[i] - share[i] * flux
         misfit, variance = misfit + weight * off * off * window.armed[i], variance + by_flux * by_flux * noise[i]
         ff, ft, f = ff + by_flux * share[i], ft + by_flux * later[i], f + by_flux * light[i]
@@ -132,11 +138,14 @@ def fit_saturated(
     flux, time, error = guess
     share, later = vectors(), vectors()
     drift, stiffness = logarithm(maximum(flux / belief.flux, 1e-6)), 1.0 / (belief.e_folds * belief.e_folds)
+    anchor = 1.0 / (belief.bins * belief.bins)
+    least, grow, delay = splat(np.inf), splat(0.0), splat(0.0)
     for _ in range(MAX_STEPS):
         pulse(timing, window.origin - time, window.bins, share, later)
         armed = throughout = window.armed[0]  # the second have been armed since the window opened
-        ff, tt, f = stiffness, splat(0.1 / timing.spread**2), (0.0 - drift) * stiffness
-        ft = t = before = later_before = splat(0.0)
+        ff, tt, f, t = stiffness, anchor, (0.0 - drift) * stiffness, (belief.time - time) * anchor
+        cost = t * (belief.time - time) - f * drift
+        ft = before = later_before = splat(0.0)
         for i in range(window.bins):
             counts, fire = window.counts[i], chance(share[i] * flux + clutter[i])
             mean, clipped = armed * fire, counts >= MAX_COUNT
@@ -146,7 +155,9 @@ def fit_saturated(
             variance = (mean * 2.0 + counts) * (1 / 3)  # close to the Poisson deviance when far off
             vague = mean * SHAPE_ERROR + gain * doubt[i] + fire * window.unsure[i]
             weight = where(clipped & (mean >= MAX_COUNT), 0.0, 1.0 / (variance + vague * vague + LEAST_COUNTS))
-            residual = weight * (where(clipped, MAX_COUNT, counts) - mean)
+            off = where(clipped, MAX_COUNT, counts) - mean
+            residual = weight * off
+            cost = cost + residual * off
             ff, ft, tt = (
                 ff + weight * by_flux * by_flux,
                 ft + weight * by_flux * by_time,
@@ -156,6 +167,8 @@ def fit_saturated(
             # The floors keep clear of slow subnormal numbers.
             armed, throughout = maximum(gain, 1e-6) + window.rearmed[i], maximum(throughout * (1.0 - fire), 1e-6)
             before, later_before = before + share[i], later_before + later[i]
+        # A step too late leaves the pulse behind the last armed shot, where no slope leads back. So halve that step.
+        worse, back_grow, back_delay = cost > least * 2.0 + 10.0, grow * 0.5, delay * 0.5
         inverse = 1.0 / maximum(ff * tt - ft * ft, ff * tt * 1e-6)
         grow, delay = (tt * f - ft * t) * inverse, (ff * t - ft * f) * inverse
         capped = flux * (1.0 + grow) > belief.ceiling
@@ -163,10 +176,11 @@ def fit_saturated(
         delay = where(capped, (t - ft * grow) / tt, delay)
         step = where(capped, grow * grow * ff + delay * delay * tt, grow * f + delay * t)
         damping = 1.0 / maximum(maximum(magnitude(grow) * 1.5, magnitude(delay) * (2 / timing.spread)), 1.0)
-        grow, delay = where(wanted, grow * damping, 0.0), where(wanted, delay * damping, 0.0)
-        flux, time, drift = flux * (2.0 + grow) / (2.0 - grow), time + delay, drift + grow
+        grow, delay = where(worse, back_grow, grow * damping), where(worse, back_delay, delay * damping)
+        sign, least = where(wanted, where(worse, -1.0, 1.0), 0.0), where(worse, least, cost)
+        flux, time, drift = flux * (2.0 + grow * sign) / (2.0 - grow * sign), time + delay * sign, drift + grow * sign
         error = where(wanted, flux * root(tt * inverse), error)
-        wanted = wanted & (step > SETTLED)
+        wanted = wanted & ((step > SETTLED) | worse)
         if not anywhere(wanted):
             break
     return Fit(flux, time, error)

@@ -23,10 +23,11 @@ from ads6311.dsp.default.state import (
     Pulses,
     Verdicts,
 )
-from ads6311.dsp.default.tables import BANDS, BLOCKS, Optics, Timing
+from ads6311.dsp.default.tables import BANDS, BLOCKS, DIRT_COLS, Optics, Timing
 from ads6311.dsp.depth import Floats
 from ads6311_drivers.geometry import BAND_ROWS, COLS
 from ads6311_drivers.kernels import kernel
+from ads6311_drivers.lanes import WIDTH
 
 
 @kernel
@@ -48,7 +49,7 @@ def separate(
     bright = Bright(
         np.empty(SLICES + 1, np.int64),
         np.empty(SLICES, single),
-        np.empty(SLICES, single),
+        np.empty((SLICES, len(DIRT_COLS), COLS), single),
         np.empty(SLICES, single),
         np.zeros(SLICES, single),
         np.empty((SLICES + 1, 2, BAND_ROWS, COLS), single),
@@ -58,14 +59,16 @@ def separate(
         np.zeros(DIM_SLICES, np.int64),
         np.empty((2 * DIM_SLICES, 2, BAND_ROWS, BLOCKS), single),
     )
-    samples = np.empty((SAMPLE_FIELDS, echoes * BAND_ROWS * COLS), single)
-    scatter = usual.gain * optics.scatter + usual.smear * optics.halo[1] + usual.haze * optics.halo[2]
+    samples = np.empty((1 + echoes * BAND_ROWS * COLS // WIDTH, SAMPLE_FIELDS, WIDTH), single)
+    # Dirt takes no glare away, so a gain under 1 is an error in the flux of reflectors, which dim sources do not share.
+    window = Dirt(max(usual.gain, 1.0), usual.narrow, usual.wide, usual.haze)
+    scatter = optics.scatter * (window.gain + usual.narrow + usual.wide + usual.haze)
     for band in range(first_band, BANDS, band_step):
         spread_bright(band, frame, optics, sources, bright)
-        rescale(band, frame, timing, optics, measured, usual, bright, samples, fits)
+        rescale(band, frame, timing, measured, usual, bright, samples, fits)
         if last_round:
-            spread_dim(band, frame, optics, sources, usual, dim)
+            spread_dim(band, frame, optics, sources, window, dim)
         for row in range(band * BAND_ROWS, (band + 1) * BAND_ROWS):
-            judge_row(row, frame, timing, optics, measured, sources, bright, dim, usual.gain, last_round, verdicts)
+            judge_row(row, frame, timing, optics, measured, sources, bright, dim, window.gain, last_round, verdicts)
             if not last_round:
                 next_sources(row, frame, measured, sources, scatter, verdicts)

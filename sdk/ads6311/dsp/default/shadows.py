@@ -10,12 +10,13 @@ from __future__ import annotations
 
 import numpy as np
 
+from ads6311.dsp.default.decide import BLINDING_COUNTS
 from ads6311.dsp.default.state import BRIGHT, Chosen, Counts, Measured, Verdicts
 from ads6311.dsp.default.tables import Timing
 from ads6311.dsp.method import Estimate
 from ads6311_drivers.geometry import COLS, ROWS
 from ads6311_drivers.kernels import helper, routine
-from ads6311_drivers.lanes import WIDTH, anywhere, first_of, lane, load, magnitude, ramp, splat, store, where
+from ads6311_drivers.lanes import WIDTH, anywhere, first_of, lane, largest, load, magnitude, maximum, ramp, splat, store, where
 
 TALLEST_ROWS = 24  # the ends of a taller gap, and the sides of a wider hole, say little about what is between them
 WIDEST_COLS = 48
@@ -24,11 +25,15 @@ CLEAR_SIGMAS = 6.0  # the wall must be this clear at the sides for its absence t
 SIDES_AGREE = 0.2  # relative difference in range that one wall can have across a hole
 GLARE_BUMPS = 0.01  # how much the relative error of the glare changes across a hole
 EXCESS_SIGMAS = 2.5
-BRIDGE_CONFIDENCE, HOLE_CONFIDENCE = 0.9, 0.9
+VOTING_ROWS = 2
+LOUDEST_SIGMAS = 3.5  # so that one pixel cannot carry a vote
+CHANCE_VOTE, VOTE_SIGMAS = 0.2, 2.0
+RUNNER_UP = 0.6
+BRIDGE_CONFIDENCE, HOLE_CONFIDENCE, GUESS_CONFIDENCE = 0.9, 0.9, 0.7
 
 
 @routine
-def bridge_columns(timing: Timing, measured: Measured, verdicts: Verdicts, chosen: Chosen, out: Estimate) -> None:
+def bridge_columns(frame: Counts, timing: Timing, measured: Measured, verdicts: Verdicts, chosen: Chosen, out: Estimate) -> None:
     """Give a range to the runs of blinded pixels in a column whose two ends are at about the range of their glare."""
     reach_m, above_m, rows_down = timing.reach * timing.m_per_bin, chosen.range_m, chosen.risk  # both are spent
     for left in range(0, COLS, WIDTH):
@@ -45,18 +50,27 @@ def bridge_columns(timing: Timing, measured: Measured, verdicts: Verdicts, chose
             end_m, rows = where(down > 0.0, end_m, top_m), where(down > 0.0, rows + 1.0, 0.0)
             bridged = (down > 0.0) & (down + rows < TALLEST_ROWS + 2) & (magnitude(end_m - top_m) < reach_m)
             between_m = top_m + (end_m - top_m) * down / (down + rows)
-            bridged = bridged & (magnitude(between_m - load(out.blinded_range_m, (row, left))) < reach_m)
+            if not anywhere(bridged):
+                continue
+            drowning, time = splat(0.0), between_m * (1 / timing.m_per_bin) + timing.zero
+            for echo in range(len(verdicts.glare)):
+                near = magnitude(load(verdicts.glare_time, (echo, row, left)) - time) < timing.reach
+                drowning = drowning + where(near, load(verdicts.glare, (echo, row, left)), 0.0)
+            bridged = bridged & (drowning > BLINDING_COUNTS / frame.shots)
             while anywhere(bridged):
                 i = first_of(bridged)
-                _report(measured, verdicts, row, left + i, lane(between_m, i), BRIDGE_CONFIDENCE, out)
+                _report(timing, measured, verdicts, row, left + i, lane(between_m, i), BRIDGE_CONFIDENCE, out)
                 bridged = bridged & (ramp(0.0) > i)
 
 
 @helper
 def _report(
-    measured: Measured, verdicts: Verdicts, row: int, col: int, range_m: float, confidence: float, out: Estimate
+    timing: Timing, measured: Measured, verdicts: Verdicts, row: int, col: int, range_m: float, confidence: float, out: Estimate
 ) -> None:
-    at = _most_glared(verdicts, row, col)
+    at, time = (0, row, col), range_m / timing.m_per_bin + timing.zero
+    for echo in range(1, len(verdicts.glare)):
+        if abs(measured.time[echo, row, col] - time) < abs(measured.time[at] - time) and measured.flux[echo, row, col] > 0:
+            at = (echo, row, col)
     sent = (int(measured.slot[at]), row, col)
     out.range_m[row, col] = out.returns.range_m[sent] = range_m
     out.intensity[row, col] = out.returns.intensity[sent] = max(verdicts.flux[at], 0.0)
@@ -79,20 +93,43 @@ def fill_holes(frame: Counts, timing: Timing, measured: Measured, verdicts: Verd
 
 
 @helper
-def _at_range(timing: Timing, out: Estimate, row: int, col: int, range_m: float) -> bool:
-    return bool(abs(out.range_m[row, col] - range_m) < 2 * timing.spread * timing.m_per_bin)
+def _in_front(timing: Timing, range_m: float, glare_m: float) -> bool:
+    """Whether glare would drown a dim surface there: in its own light, or in the dead time that follows."""
+    return -timing.reach < (range_m - glare_m) / timing.m_per_bin < 2 * timing.reach
 
 
 @helper
 def _hole_end(timing: Timing, out: Estimate, row: int, col: int, step: int) -> int:
-    """The first column that is neither blinded nor a dim surface at the range of this pixel's glare."""
+    """The first column that is neither blinded nor a dim surface at about the range of this pixel's glare."""
     glare_m = out.blinded_range_m[row, col]
     while 0 <= col < COLS:
         blinded = np.isnan(out.range_m[row, col]) and out.blinded_range_m[row, col] > 0
-        if not (blinded or (_at_range(timing, out, row, col, glare_m) and out.intensity[row, col] < BRIGHT)):
+        if not (blinded or (_in_front(timing, out.range_m[row, col], glare_m) and out.intensity[row, col] < BRIGHT)):
             break
         col += step
     return col
+
+
+@helper
+def _vote(timing: Timing, verdicts: Verdicts, row: int, left: int, right: int, time: float) -> float:
+    """The time near the glare's at which a hole's pixels have more in common than chance would give; NaN for none."""
+    step = 3 * timing.reach / WIDTH
+    times, votes, moments, voters = ramp(0.0) * step + (time - timing.reach), splat(0.0), splat(0.0), 0
+    for near in range(max(row - VOTING_ROWS, 0), min(row + VOTING_ROWS + 1, ROWS)):
+        for col in range(left + 1, right):
+            voters += 1
+            for echo in range(len(verdicts.flux)):
+                at = (echo, near, col)
+                if verdicts.sigmas[at] > 1 and verdicts.flux[at] < BRIGHT:
+                    nearness = maximum(1.0 - magnitude(times - verdicts.time[at]) * (1 / timing.spread), 0.0)
+                    vote = nearness * (min(verdicts.sigmas[at], LOUDEST_SIGMAS) ** 2 - 1)
+                    votes, moments = votes + vote, moments + vote * verdicts.time[at]
+    if not largest(votes) > CHANCE_VOTE * voters + VOTE_SIGMAS * np.sqrt(voters):
+        return np.nan
+    winner = float(lane(moments, first_of(votes >= largest(votes))) / largest(votes))
+    if largest(where(magnitude(times - winner) > 1.5 * timing.spread, votes, 0.0)) > RUNNER_UP * largest(votes):
+        return np.nan
+    return winner if abs(winner - time) > timing.spread else np.nan  # at the glare's own time they share its error
 
 
 @helper
@@ -170,11 +207,13 @@ def _fill(
         if not _wall_is_absent(frame, timing, measured, verdicts, row, col, wall_time, wall_flux):
             return
         for near in range(max(row - 1, 0), min(row + 2, ROWS)):
-            if _at_range(timing, out, near, col, glare_m):
+            if out.confidence[near, col] > GUESS_CONFIDENCE and _in_front(timing, out.range_m[near, col], glare_m):
                 touching, touching_m = touching + 1, touching_m + out.range_m[near, col]
-    if 3 * touching >= right - left - 1:
+    range_m = (_vote(timing, verdicts, row, left, right, time) - timing.zero) * timing.m_per_bin
+    confidence = HOLE_CONFIDENCE
+    if np.isnan(range_m) and 3 * touching >= right - left - 1:
         range_m = touching_m / touching
-    else:
+    elif np.isnan(range_m):
         inside, variance, delay = _excess(measured, verdicts, row, left + 1, right - 1, time)
         before, before_variance, early = _excess(measured, verdicts, row, left - SIDE_COLS, left - 1, time)
         after, after_variance, late = _excess(measured, verdicts, row, right + 1, right + SIDE_COLS, time)
@@ -182,10 +221,10 @@ def _fill(
         if not excess > EXCESS_SIGMAS * np.sqrt(variance + 0.25 * (before_variance + after_variance) + GLARE_BUMPS**2):
             return
         delay = min(max((delay - 0.5 * (early + late)) / excess, -timing.reach), timing.reach)
-        range_m = glare_m + delay * timing.m_per_bin
+        range_m, confidence = glare_m + delay * timing.m_per_bin, GUESS_CONFIDENCE - 0.01
     for col in range(left + 1, right):
         if (
             np.isnan(out.range_m[row, col])
             and abs(out.blinded_range_m[row, col] - glare_m) < timing.spread * timing.m_per_bin
         ):
-            _report(measured, verdicts, row, col, range_m, HOLE_CONFIDENCE, out)
+            _report(timing, measured, verdicts, row, col, range_m, confidence, out)

@@ -53,6 +53,8 @@ class Measured(NamedTuple):
     """How unlike one pulse it is; see `undo_pileup`."""
     armed: Floats
     """The shots that were armed during the pulse."""
+    clutter: Floats
+    """The counts of daylight, and of the pixel's other echoes, that it competes with."""
     slot: Floats
     """Its index among the pixel's windows in the frame."""
     start: Floats
@@ -86,20 +88,15 @@ class Chosen(NamedTuple):
 
 
 class Dirt(NamedTuple):
-    """How the glare differs from the calibrated one; see `dirty`."""
+    """The glare in parts, each over all the calibrated glare of an even wall.
+
+    Dirt scales the halo, and adds light that fades over `DIRT_COLS` on either side of its source.
+    """
 
     gain: float = 1.0
-    smear: float = 0.0
+    narrow: float = 0.0
+    wide: float = 0.0
     haze: float = 0.0
-
-
-@helper
-def dirty(glare: Lanes, veil: float, dirt: Dirt) -> Lanes:
-    """Glare through a dirty window, from what it is through a clean one here and far from its source.
-
-    Dirt scales the halo, adds a wider one, and adds light that is the same everywhere.
-    """
-    return maximum(glare * dirt.gain + root(glare * veil) * dirt.smear + veil * dirt.haze, glare * 0.1)
 
 
 @helper

@@ -25,8 +25,10 @@ TILE_COLS = 16  # sources this close share one GSF
 BLOCK_COLS = 8  # the halo of dim sources is worked out on columns this wide
 BLOCKS = COLS // BLOCK_COLS
 CORE = 2  # pixels about a dim source whose glare is too sharp for those blocks
+DIRT_COLS = (12.0, 48.0, np.inf)  # the three parts of what a dirty window scatters fade by e over so many columns
 LOOKUP_STEPS = 256
 WALK_FLUX = 8.0
+EDGE_STEPS = 24
 DEAD_ZERO = 2 * WIDTH  # the index of lag 0 in `still_dead`
 SHAPE_BINS = 2 * WIDTH  # the most that is read from a shape at once, and so the zeros at each end of its table
 
@@ -69,11 +71,14 @@ class Timing(NamedTuple):
     blind_bins: int
     """No shot is back sooner."""
     rearm_bins: float
+    afterpulse: float
     flux_by_width: Floats
     """The flux at which pile-up narrows a return to `n / LOOKUP_STEPS` of `width`."""
     width: float
     walk_by_flux: Floats
     """How long after the mean count the pulse's middle is, at a flux of `WALK_FLUX n / (LOOKUP_STEPS - n)`."""
+    edge_by_flux: Floats
+    """How long before its middle a pulse has brought one photon a shot, at a flux of `exp(n / EDGE_STEPS)`."""
     skew: Floats
     near_flux: Floats
     near: Shape
@@ -97,10 +102,10 @@ class Optics(NamedTuple):
     """The calibration's `relative_beam`."""
     scatter: float
     """Glare over direct light on an even wall."""
-    halo: tuple[float, float, float]
-    """The part of that from beyond the core, for each term of `Dirt`."""
-    veil: float
-    """The GSF far from the source."""
+    dirt: Floats
+    """[part, target column - source column + COLS]: each part of `Dirt` but the first, which is alike in every row."""
+    coarse_dirt: Floats
+    """[part, target block - source block + BLOCKS]"""
 
 
 def timing_tables(calibration: Calibration) -> Timing:
@@ -147,9 +152,11 @@ def timing_tables(calibration: Calibration) -> Timing:
         dead_bins=float(still_dead.sum()),
         blind_bins=int((still_dead > 1 - 1e-6).sum()),
         rearm_bins=calibration.dead_time.rearm_ns / bin_ns,
+        afterpulse=float(calibration.dead_time.afterpulse),
         flux_by_width=_floats(flux_by_width),
         width=float(width[0]),
         walk_by_flux=_floats(walk_ns / bin_ns),
+        edge_by_flux=_floats([(middle_ns - pulse.quantile_ns(s)) / bin_ns for s in np.exp(-steps / EDGE_STEPS)]),
         skew=_floats(calibration.skew_ns / bin_ns),
         near_flux=_floats(near_peak.flux if near_peak else np.zeros((ROWS, COLS))),
         near=_shape(near, 0, len(near_shape)),
@@ -192,9 +199,10 @@ def optics_tables(calibration: Calibration) -> Optics:
     fine[..., -1] = 0
     middle = fine[BANDS // 2, tiles // 2]
     lit = np.convolve(beam, np.full(BAND_ROWS, 1 / BAND_ROWS))[::-1]
-    veil, halo = float(np.median(middle)), coarse[BANDS // 2, BLOCKS // 2]
-    gain, smear, haze = (float(lit @ (halo**power * veil ** (1 - power)).sum(1)) * BLOCK_COLS for power in (1, 0.5, 0))
-    return Optics(fine, coarse, core, beam, float(lit @ middle.sum(1)), (gain, smear, haze), veil)
+    scatter = float(lit @ middle.sum(1))
+    dirt = np.exp(-np.abs(np.arange(-COLS, COLS)) / np.array(DIRT_COLS)[:, None])
+    dirt *= scatter / lit.sum() / dirt[:, COLS // 2 : -COLS // 2].sum(1, keepdims=True)
+    return Optics(fine, coarse, core, beam, scatter, _floats(dirt), _floats(dirt[:, ::BLOCK_COLS]))
 
 
 def _floats(values: object) -> Floats:

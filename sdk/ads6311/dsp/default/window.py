@@ -46,6 +46,8 @@ class Window(NamedTuple):
     """Shots that would be armed but for this window's own counts."""
     unsure: Vectors
     """The standard deviation of `armed`."""
+    afterglow: Vectors
+    """The afterpulses of earlier returns, as photons a shot."""
     bins: int
     origin: Lanes
     """The time at which the first bin starts."""
@@ -84,7 +86,7 @@ def open_window(frame: Counts, timing: Timing, measured: Measured, at: Group, wa
     ambient = load(frame.ambient, at[1:])
     idle = maximum(frame.shots - ambient * timing.dead_bins, 1.0)
     origin, bins = load(measured.start, at) - load(timing.skew, at[1:]), frame.windows.shape[3]
-    window = Window(vectors(), vectors(), vectors(), vectors(), vectors(), bins, origin, ambient / idle)
+    window = Window(vectors(), vectors(), vectors(), vectors(), vectors(), vectors(), bins, origin, ambient / idle)
     _count_armed(frame, timing, measured, at, wanted, idle, window)
     return window
 
@@ -106,6 +108,9 @@ def _count_armed(
         window.rearmed[i] = maximum(after - armed + counts[i], 0.0)
         window.unsure[i] = window.rearmed[i] * REARM_ERROR + maximum(dead[i], 0.0) * error
         armed = after
+    for i in range(window.bins):
+        back = maximum((window.rearmed[max(i - 1, 0)] + window.rearmed[i]) * 0.5 - ambient, 0.0)
+        window.afterglow[i] = back * timing.afterpulse / maximum(window.armed[i], back + 1.0)
 
 
 @helper
