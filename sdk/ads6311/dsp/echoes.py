@@ -43,6 +43,7 @@ def find_echoes(
             np.require(start, np.int16, ["C", "W"]),
             np.require(windows, np.uint16, ["C", "W"]),
             np.require(ambient, np.float32, ["C", "W"]),
+            frame.measured,
             sampling,
             shots,
         )
@@ -62,7 +63,7 @@ def find_echoes(
         find_peaks(histograms[rows], taps, sampling.first_bin, start[rows], windows[rows], ambient[rows])
 
     run_tasks(search, _TASKS, threads)
-    return Echoes(start, windows, ambient, sampling, shots)
+    return Echoes(start, windows, ambient, frame.measured, sampling, shots)
 
 
 def matched_filter(calibration: Calibration | None, bin_ns: float) -> NDArray[np.uint16]:

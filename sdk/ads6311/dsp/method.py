@@ -22,6 +22,7 @@ class Echoes:
     """[192, 256, echoes, window bins]"""
     ambient: Floats
     """[192, 256], counts per bin."""
+    measured: NDArray[np.bool_]
     sampling: Sampling
     shots: int | None
     """Pulses times SPADs; None where neither the frame nor a calibration tells."""

@@ -51,7 +51,12 @@ class Default:
         timing, optics, count = self._timing, self._optics, echoes.start.shape[2]
         assert echoes.shots is not None
         windows = echoes.windows.copy() if echoes.windows.max() >= MAX_COUNT else echoes.windows
-        frame = Counts(echoes.start, windows, echoes.ambient, float(echoes.shots), _lit_cols(echoes.sampling))
+        lit_cols, read_cols, partial = (
+            _lit_cols(echoes.sampling),
+            _read_cols(echoes.measured),
+            not echoes.measured.all(),
+        )
+        frame = Counts(echoes.start, windows, echoes.ambient, float(echoes.shots), lit_cols, read_cols, partial)
         measured, sources, verdicts, chosen = self._workspace(count)
         tasks = min(threads or core_count(), BANDS)
 
@@ -90,6 +95,12 @@ def _lit_cols(sampling: Sampling) -> NDArray[np.int64]:
     first = tile_cols - (tile_cols - sampling.band_first_col) % sampling.band_cols
     edges = np.stack([first, first + sampling.band_cols + TILE_COLS - 1], 1) // TILE_COLS * TILE_COLS
     return np.asarray(np.clip(edges, 0, COLS), np.int64)
+
+
+def _read_cols(measured: NDArray[np.bool_]) -> NDArray[np.int64]:
+    read = measured[::BAND_ROWS, ::TILE_COLS]
+    first = read.argmax(1)
+    return np.stack([first, first + read.sum(1)], 1).astype(np.int64) * TILE_COLS
 
 
 def _mean_dirt(fits: Floats) -> Dirt:

@@ -78,11 +78,14 @@ def beam_top(band: int, optics: Optics) -> int:
 
 
 @routine
-def spread_bright(band: int, frame: Counts, optics: Optics, sources: Pulses, bright: Bright) -> None:
-    """Fill all of `bright` but `slack`."""
+def spread_bright(band: int, frame: Counts, optics: Optics, sources: Pulses, also: Floats, bright: Bright) -> None:
+    """Fill all of `bright` but `slack`. The times in `also` that are not NaN get a slice too."""
     top, found = beam_top(band, optics), False
     for at in range(SLICES + 1):
         bright.place[at] = 0
+    for time in also:
+        if time > 0:
+            bright.place[time_slice(time)], found = 1, True
     for spreading in range(2):  # the first pass only marks the slices
         for echo in range(len(sources.flux)):
             for row in range(max(top, 0), min(top + len(optics.beam), ROWS)):
@@ -163,6 +166,18 @@ def _spread(
             to_flux, to_delay = (place, FLUX, target, left), (place, DELAY, target, left)
             store(glare, to_flux, load(glare, to_flux) + share * flux)
             store(glare, to_delay, load(glare, to_delay) + share * delay)
+
+
+@helper
+def add_veil(bright: Bright, time: float, veils: Floats, index: int, slack: float) -> None:
+    """Add glare that is alike in every row to a slice that is kept."""
+    place = bright.place[time_slice(time)]
+    bright.slack[place] = max(bright.slack[place], slack)
+    for row in range(BAND_ROWS):
+        for left in range(0, COLS, WIDTH):
+            to_flux, to_delay, flux = (place, FLUX, row, left), (place, DELAY, row, left), load(veils, (index, left))
+            store(bright.glare, to_flux, load(bright.glare, to_flux) + flux)
+            store(bright.glare, to_delay, load(bright.glare, to_delay) + flux * (time - bright.time[place]))
 
 
 @helper

@@ -76,7 +76,9 @@ def _decide_row(
             sigmas, weak = alone, (clearest < SURFACE_SIGMAS) & (alone > HINT_SIGMAS)
             if anywhere(weak):
                 # Neighbours share the error of their glare, so they help only as far as the doubt is counting noise.
-                shared = where((magnitude(glare_time - time) < timing.reach) & (glare > flux), glare, 0.0) * (frame.shots * SHARED_ERROR**2)
+                shared = where(
+                    (magnitude(glare_time - time) < timing.reach) & (glare * SHARED_ERROR * 5 > flux), glare, 0.0
+                ) * (frame.shots * SHARED_ERROR**2)
                 sigmas = alone + where(weak, _support(timing, verdicts, at) / (1.0 + shared), 0.0)
             surface = (sigmas >= SURFACE_SIGMAS) & (time > timing.zero)
             here_m, glare_m = (time - timing.zero) * timing.m_per_bin, (glare_time - timing.zero) * timing.m_per_bin
@@ -152,5 +154,9 @@ def _support(timing: Timing, verdicts: Verdicts, at: Group) -> Lanes:
                 alike = magnitude(load(verdicts.time, other) - time) < timing.spread
                 evidence = clip(load(verdicts.sigmas, other) - HINT_SIGMAS, 0.0, MOST_SUPPORT) * weight
                 evidence = where(alike & (load(verdicts.flux, other) < brightest), evidence, 0.0)
-                support, across, down = support + evidence, across + evidence * np.sign(apart), down + evidence * (near - row)
+                support, across, down = (
+                    support + evidence,
+                    across + evidence * np.sign(apart),
+                    down + evidence * (near - row),
+                )
     return support - maximum(magnitude(across), magnitude(down)) * ONE_SIDED

@@ -7,10 +7,10 @@ from typing import NamedTuple
 from ads6311.dsp.default.bright import Bright, add_bright_light
 from ads6311.dsp.default.evidence import Clutter, find_pulse
 from ads6311.dsp.default.light import add_shape, clear, own_light, summed
-from ads6311.dsp.default.tail import TAIL_ERROR
 from ads6311.dsp.default.pileup import LOOSE_PRIOR, LOOSE_TIME, Belief, Fit, fit_saturated
 from ads6311.dsp.default.state import BRIGHT, Counts, Group, Measured, Pulses, Verdicts, typical_flux
 from ads6311.dsp.default.tables import Timing
+from ads6311.dsp.default.tail import TAIL_ERROR
 from ads6311.dsp.default.window import NEGLIGIBLE, Window, add_dead, open_window
 from ads6311_drivers.geometry import BAND_ROWS, ROWS
 from ads6311_drivers.kernels import helper, routine
@@ -93,7 +93,7 @@ def examine(
         guess, doubt = Fit(flux, time, flux), vectors()
         for i in range(window.bins):
             doubt[i] = clutter.amount_error[i] + magnitude(clutter.time_error[i]) + clutter.bin_error[i]
-        belief = _belief(timing, measured, sources, at, guess)
+        belief = _belief(timing, measured, sources, at, guess, load(verdicts.glare, at))
         flux, time, _ = fit_saturated(timing, window, clutter.light, doubt, guess, belief, strong, vectors())
     sigmas, doubt_share = maximum(sigmas, 1e-3), load(measured.doubt, at) / seen
     sigmas = 1.0 / root(1.0 / (sigmas * sigmas) + doubt_share * doubt_share)
@@ -103,8 +103,9 @@ def examine(
 
 
 @helper
-def _belief(timing: Timing, measured: Measured, sources: Pulses, at: Group, guess: Fit) -> Belief:
-    """Behind the leading edge of its glare, a pixel's counts hardly tell brighter from earlier. Its neighbours do."""
+def _belief(timing: Timing, measured: Measured, sources: Pulses, at: Group, guess: Fit, glare: Lanes) -> Belief:
+    """Behind the leading edge of its glare, a pixel's counts hardly tell brighter from earlier. Its neighbours do,
+    or its tail."""
     _, row, left = at
     sums = squares = splat(0.0)
     for echo in range(len(sources.flux)):
@@ -118,10 +119,15 @@ def _belief(timing: Timing, measured: Measured, sources: Pulses, at: Group, gues
     ceiling = maximum(seen, typical) * BRIGHTEST_SHARE
     around = minimum(maximum(around, root(around * typical)), ceiling)
     sheeting = (seen > around * SHEETING_SHARE) & (around > 0.0)
+    by_tail = load(measured.by_tail, at)
+    own = maximum(by_tail - glare, by_tail * PLAIN_SHARE)
+    around, ceiling = where(by_tail > 0.0, own, around), where(by_tail > 0.0, by_tail * BRIGHTEST_SHARE, ceiling)
     # Nor do they tell how far behind it is. With none of its own light in them, it is at least not far.
     time = where(sheeting, load(measured.time, at), guess.time)
     bins = where(sheeting, SHEETING_TIME, LOOSE_TIME) * timing.spread
-    return Belief(where(sheeting, around, guess.flux), where(sheeting, SHEETING_PRIOR, LOOSE_PRIOR), ceiling, time, bins)
+    return Belief(
+        where(sheeting, around, guess.flux), where(sheeting, SHEETING_PRIOR, LOOSE_PRIOR), ceiling, time, bins
+    )
 
 
 @helper
@@ -151,7 +157,9 @@ def _find_clutter(
         tails[i] = tails[i] + window.afterglow[i]
         out.light[i] = strong[i] + weak[i] + tails[i] + window.daylight
         out.amount_error[i] = strong[i] * slack + weak[i] * DIM_SLACK
-        out.time_error[i] = later * maximum(slack, TIME_SLACK) + (weak[before] - weak[after]) * (per_spread * DIM_TIME_SLACK)
+        out.time_error[i] = later * maximum(slack, TIME_SLACK) + (weak[before] - weak[after]) * (
+            per_spread * DIM_TIME_SLACK
+        )
         rising = maximum(0.0 - later, 0.0) * EDGE_SLACK
         out.bin_error[i] = (
             strong[i] * bin_slack + rising + weak[i] * DIM_BIN_SLACK + tails[i] * TAIL_ERROR + anywhere_error

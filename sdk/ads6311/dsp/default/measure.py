@@ -64,7 +64,8 @@ def _measure_group(frame: Counts, timing: Timing, measured: Measured, at: Group,
     own_light(timing, Pulses(measured.flux, measured.time), at, window.origin, wanted, window.bins, tails)
     counted, tail = summed(window.counts, 0, window.bins), summed(tails, 0, window.bins)
     fit, misfit = undo_pileup(timing, window, tails, share)
-    behind = wanted & (load(measured.flux, (0, at[1], at[2])) > 2 * SATURATED_FLUX) & (tail > 0.0)
+    behind = wanted & (load(measured.flux, (0, at[1], at[2])) > SATURATED_FLUX - 0.01) & (tail > 0.0)
+    behind = behind & (window.origin > load(measured.time, (0, at[1], at[2])))  # not another view of the return itself
     if anywhere(behind):
         wanted = wanted & ~gauge_tail(frame, timing, measured, at, window, tails, share, fit.flux, behind)
     # Where windows overlap, the second may show a saturated return again. A fit could hide anything behind that.
@@ -84,6 +85,7 @@ def _measure_group(frame: Counts, timing: Timing, measured: Measured, at: Group,
     store(measured.flux, at, where(wanted, fit.flux, 0.0))
     store(measured.time, at, where(wanted, fit.time, 0.0))
     store(measured.error, at, fit.error)
+    store(measured.by_tail, at, splat(0.0))
     store(measured.doubt, at, where(disturbed, overlap * TAIL_ERROR + unsure * (fit.flux + overlap), 0.0))
     store(measured.misfit, at, misfit)
     store(measured.armed, at, armed)

@@ -46,13 +46,22 @@ SAMPLE_FIELDS = PARTS + 3
 
 @routine
 def rescale(
-    band: int, frame: Counts, timing: Timing, measured: Measured, usual: Dirt, bright: Bright, room: Floats, fits: Floats
+    band: int,
+    frame: Counts,
+    timing: Timing,
+    measured: Measured,
+    usual: Dirt,
+    bright: Bright,
+    room: Floats,
+    fits: Floats,
 ) -> None:
     """Correct the glare of each run of slices, and set its slack. `room` is [1 + groups, SAMPLE_FIELDS, WIDTH].
 
     The weighted sums of what was found go to `fits` [band, the parts of `Dirt` and then the weight].
     """
     first, places = 0, bright.place[SLICES]
+    for part in range(PARTS + 1):
+        fits[band, part] = 0
     while first < places:
         last, brightest = first, bright.brightest[first]
         while last + 1 < places and bright.time[last + 1] - bright.time[last] < timing.reach:
@@ -126,7 +135,7 @@ def _fit(room: Floats, count: int, usual: Dirt) -> tuple[Dirt, float, float, flo
     dirt, delay, slack, weight, sums = usual, 0.0, UNFITTED_SLACK, 0.0, vectors()
     for scale in OUTLIER_SCALES:
         clear(sums, PARTS * (PARTS + 1))
-        weights = lags = misfit = squares = splat(0.0)
+        weights = saturated = lags = misfit = squares = splat(0.0)
         for group in range(1, count + 1):
             model, noise = splat(0.0), load(room, (group, _NOISE, 0))
             for part in range(PARTS):
@@ -141,6 +150,7 @@ def _fit(room: Floats, count: int, usual: Dirt) -> tuple[Dirt, float, float, flo
                 for other in range(part, PARTS + 1):
                     sums[part * (PARTS + 1) + other] += weighted * load(room, (group, other, 0))
             w = w * square
+            saturated += where(load(room, (group, _SEEN, 0)) >= SATURATED_FLUX - 0.01, w, 0.0)
             weights, lags = weights + w, lags + w * load(room, (group, _LAG, 0))
             misfit, squares = misfit + w * precision * (residual * residual - noise), squares + w * precision * square
         weight = total(weights)
@@ -154,6 +164,7 @@ def _fit(room: Floats, count: int, usual: Dirt) -> tuple[Dirt, float, float, flo
         # Down-weighting the outliers also hides about half of the true scatter.
         scatter = 2 * max(total(misfit) / max(total(squares), 1e-6), 0.0)
         slack = min(np.sqrt(LEAST_SLACK**2 + scatter + 1 / weight), UNFITTED_SLACK)
+        slack = max(slack, 2 * SATURATED_ERROR * total(saturated) / weight)  # their errors have one sign
     return dirt, delay, slack, weight
 
 
@@ -162,7 +173,10 @@ def _solve(room: Floats, start: Dirt, usual: Dirt, stiffness: float) -> Dirt:
     """The normal equations in `room[0]` with their priors, one part at a time, each kept within its limits."""
     for part in range(PARTS):
         pull = stiffness / PRIOR[part] ** 2
-        room[0, part, part], room[0, PARTS, part] = room[0, part, part] + pull, room[0, PARTS, part] + pull * usual[part]
+        room[0, part, part], room[0, PARTS, part] = (
+            room[0, part, part] + pull,
+            room[0, PARTS, part] + pull * usual[part],
+        )
         room[0, _LAG, part] = start[part]
     for _ in range(SWEEPS):
         moved = 0.0

@@ -10,7 +10,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from ads6311.dsp.default.bright import Bright, spread_bright
+from ads6311.dsp.default.bright import Bright, add_veil, spread_bright
 from ads6311.dsp.default.dim import DIM_SLICES, Dim, spread_dim
 from ads6311.dsp.default.judge import judge_row
 from ads6311.dsp.default.rescale import SAMPLE_FIELDS, rescale
@@ -24,6 +24,7 @@ from ads6311.dsp.default.state import (
     Verdicts,
 )
 from ads6311.dsp.default.tables import BANDS, BLOCKS, DIRT_COLS, Optics, Timing
+from ads6311.dsp.default.veil import MOST_VEILS, VEIL_SLACK, find_veil
 from ads6311.dsp.depth import Floats
 from ads6311_drivers.geometry import BAND_ROWS, COLS
 from ads6311_drivers.kernels import kernel
@@ -63,12 +64,27 @@ def separate(
     # Dirt takes no glare away, so a gain under 1 is an error in the flux of reflectors, which dim sources do not share.
     window = Dirt(max(usual.gain, 1.0), usual.narrow, usual.wide, usual.haze)
     scatter = optics.scatter * (window.gain + usual.narrow + usual.wide + usual.haze)
+    veil_times, veils, room = (
+        np.empty(MOST_VEILS, single),
+        np.empty((MOST_VEILS, COLS), single),
+        np.empty((4, WIDTH), single),
+    )
     for band in range(first_band, BANDS, band_step):
-        spread_bright(band, frame, optics, sources, bright)
-        rescale(band, frame, timing, measured, usual, bright, samples, fits)
         if last_round:
             spread_dim(band, frame, optics, sources, window, dim)
-        for row in range(band * BAND_ROWS, (band + 1) * BAND_ROWS):
-            judge_row(row, frame, timing, optics, measured, sources, bright, dim, window.gain, last_round, verdicts)
-            if not last_round:
-                next_sources(row, frame, measured, sources, scatter, verdicts)
+        for index in range(MOST_VEILS):
+            veil_times[index] = np.nan
+        for found in range(MOST_VEILS + 1):
+            spread_bright(band, frame, optics, sources, veil_times, bright)
+            rescale(band, frame, timing, measured, usual, bright, samples, fits)
+            for index in range(found):
+                add_veil(bright, veil_times[index], veils, index, VEIL_SLACK)
+            for row in range(band * BAND_ROWS, (band + 1) * BAND_ROWS):
+                judge_row(row, frame, timing, optics, measured, sources, bright, dim, window.gain, last_round, verdicts)
+                if not last_round:
+                    next_sources(row, frame, measured, sources, scatter, verdicts)
+            if found == MOST_VEILS or not last_round:
+                break
+            veil_times[found] = find_veil(band, frame, timing, verdicts, room, veils, found)
+            if np.isnan(veil_times[found]):
+                break

@@ -16,7 +16,22 @@ from ads6311.dsp.default.tables import Timing
 from ads6311.dsp.method import Estimate
 from ads6311_drivers.geometry import COLS, ROWS
 from ads6311_drivers.kernels import helper, routine
-from ads6311_drivers.lanes import WIDTH, anywhere, first_of, lane, largest, load, magnitude, maximum, ramp, splat, store, where
+from ads6311_drivers.lanes import (
+    WIDTH,
+    anywhere,
+    first_of,
+    lane,
+    largest,
+    load,
+    magnitude,
+    maximum,
+    minimum,
+    ramp,
+    splat,
+    store,
+    take,
+    where,
+)
 
 TALLEST_ROWS = 24  # the ends of a taller gap, and the sides of a wider hole, say little about what is between them
 WIDEST_COLS = 48
@@ -33,9 +48,11 @@ BRIDGE_CONFIDENCE, HOLE_CONFIDENCE, GUESS_CONFIDENCE = 0.9, 0.9, 0.7
 
 
 @routine
-def bridge_columns(frame: Counts, timing: Timing, measured: Measured, verdicts: Verdicts, chosen: Chosen, out: Estimate) -> None:
+def bridge_columns(
+    frame: Counts, timing: Timing, measured: Measured, verdicts: Verdicts, chosen: Chosen, out: Estimate
+) -> None:
     """Give a range to the runs of blinded pixels in a column whose two ends are at about the range of their glare."""
-    reach_m, above_m, rows_down = timing.reach * timing.m_per_bin, chosen.range_m, chosen.risk  # both are spent
+    reach_m, above_m, rows_down = timing.reach * timing.m_per_bin, chosen.variance_m2, chosen.risk  # both are spent
     for left in range(0, COLS, WIDTH):
         end_m, rows = splat(np.nan), splat(0.0)
         for row in range(ROWS):
@@ -56,7 +73,13 @@ def bridge_columns(frame: Counts, timing: Timing, measured: Measured, verdicts: 
             for echo in range(len(verdicts.glare)):
                 near = magnitude(load(verdicts.glare_time, (echo, row, left)) - time) < timing.reach
                 drowning = drowning + where(near, load(verdicts.glare, (echo, row, left)), 0.0)
-            bridged = bridged & (drowning > BLINDING_COUNTS / frame.shots)
+            # A surface like its dimmer end must have been too faint to see. Else it is not there, and may be hidden.
+            pixel = ramp(row * COLS + left)
+            top, end = (pixel - down * COLS, pixel + rows * COLS)
+            dimmer = minimum(
+                take(out.intensity, where(bridged, top, 0.0)), take(out.intensity, where(bridged, end, 0.0))
+            )
+            bridged = bridged & (drowning > maximum(where(dimmer < BRIGHT, dimmer, 0.0), BLINDING_COUNTS / frame.shots))
             while anywhere(bridged):
                 i = first_of(bridged)
                 _report(timing, measured, verdicts, row, left + i, lane(between_m, i), BRIDGE_CONFIDENCE, out)
@@ -65,11 +88,21 @@ def bridge_columns(frame: Counts, timing: Timing, measured: Measured, verdicts: 
 
 @helper
 def _report(
-    timing: Timing, measured: Measured, verdicts: Verdicts, row: int, col: int, range_m: float, confidence: float, out: Estimate
+    timing: Timing,
+    measured: Measured,
+    verdicts: Verdicts,
+    row: int,
+    col: int,
+    range_m: float,
+    confidence: float,
+    out: Estimate,
 ) -> None:
     at, time = (0, row, col), range_m / timing.m_per_bin + timing.zero
     for echo in range(1, len(verdicts.glare)):
-        if abs(measured.time[echo, row, col] - time) < abs(measured.time[at] - time) and measured.flux[echo, row, col] > 0:
+        if (
+            abs(measured.time[echo, row, col] - time) < abs(measured.time[at] - time)
+            and measured.flux[echo, row, col] > 0
+        ):
             at = (echo, row, col)
     sent = (int(measured.slot[at]), row, col)
     out.range_m[row, col] = out.returns.range_m[sent] = range_m
@@ -111,12 +144,20 @@ def _hole_end(timing: Timing, out: Estimate, row: int, col: int, step: int) -> i
 
 
 @helper
-def _vote(timing: Timing, verdicts: Verdicts, row: int, left: int, right: int, time: float) -> float:
+def _is_ground(timing: Timing, out: Estimate, row: int, left: int, right: int, glare_m: float) -> bool:
+    """Whether a row is in front of the wall well past both sides of a hole, and so is not what makes the hole."""
+    before, after = out.range_m[row, max(left - SIDE_COLS, 0)], out.range_m[row, min(right + SIDE_COLS, COLS - 1)]
+    return _in_front(timing, before, glare_m) and _in_front(timing, after, glare_m)
+
+
+@helper
+def _vote(timing: Timing, verdicts: Verdicts, out: Estimate, row: int, left: int, right: int, glare_m: float) -> float:
     """The time near the glare's at which a hole's pixels have more in common than chance would give; NaN for none."""
+    time = glare_m / timing.m_per_bin + timing.zero
     step = 3 * timing.reach / WIDTH
     times, votes, moments, voters = ramp(0.0) * step + (time - timing.reach), splat(0.0), splat(0.0), 0
     for near in range(max(row - VOTING_ROWS, 0), min(row + VOTING_ROWS + 1, ROWS)):
-        for col in range(left + 1, right):
+        for col in range(left + 1, left if _is_ground(timing, out, near, left, right, glare_m) else right):
             voters += 1
             for echo in range(len(verdicts.flux)):
                 at = (echo, near, col)
@@ -164,7 +205,11 @@ def _wall(timing: Timing, verdicts: Verdicts, row: int, first: int, time: float)
     for col in range(max(first, 0), min(first + SIDE_COLS, COLS)):
         for echo in range(verdicts.flux.shape[0]):
             at = (echo, row, col)
-            if verdicts.sigmas[at] > most and verdicts.time[at] > time + 2 * timing.reach:
+            if (
+                verdicts.sigmas[at] > most
+                and verdicts.flux[at] < BRIGHT
+                and verdicts.time[at] > time + 2 * timing.reach
+            ):
                 wall_time, flux, most = verdicts.time[at], verdicts.flux[at], verdicts.sigmas[at]
     return wall_time, flux
 
@@ -204,12 +249,18 @@ def _fill(
         return
     wall_time, wall_flux, touching, touching_m = 0.5 * (left_time + right_time), min(left_flux, right_flux), 0, 0.0
     for col in range(left + 1, right):
-        if not _wall_is_absent(frame, timing, measured, verdicts, row, col, wall_time, wall_flux):
+        if np.isnan(out.range_m[row, col]) and not _wall_is_absent(
+            frame, timing, measured, verdicts, row, col, wall_time, wall_flux
+        ):
             return
         for near in range(max(row - 1, 0), min(row + 2, ROWS)):
-            if out.confidence[near, col] > GUESS_CONFIDENCE and _in_front(timing, out.range_m[near, col], glare_m):
+            if (
+                out.confidence[near, col] > GUESS_CONFIDENCE
+                and _in_front(timing, out.range_m[near, col], glare_m)
+                and not _is_ground(timing, out, near, left, right, glare_m)
+            ):
                 touching, touching_m = touching + 1, touching_m + out.range_m[near, col]
-    range_m = (_vote(timing, verdicts, row, left, right, time) - timing.zero) * timing.m_per_bin
+    range_m = (_vote(timing, verdicts, out, row, left, right, glare_m) - timing.zero) * timing.m_per_bin
     confidence = HOLE_CONFIDENCE
     if np.isnan(range_m) and 3 * touching >= right - left - 1:
         range_m = touching_m / touching

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from ads6311.dsp.depth import Floats
 from ads6311_drivers.geometry import COLS, ROWS
 from ads6311_drivers.kernels import helper
-from ads6311_drivers.lanes import WIDTH, Lanes, clip, floor, maximum, root, take
+from ads6311_drivers.lanes import WIDTH, Lanes, clip, floor, take
 
 SLICES = 768  # of time, one bin each: the longest histogram, and a margin
 BRIGHT = 1.5  # photons a shot: the error of pooling dimmer sources stays within the slack of their glare
@@ -30,6 +30,10 @@ class Counts(NamedTuple):
     shots: float
     lit_cols: NDArray[np.int64]
     """[segment, 2]: the first column that is lit together with a segment, and the one after the last."""
+    read_cols: NDArray[np.int64]
+    """[band, 2]: the same for the columns that were read."""
+    partial: bool
+    """Whether some of the image was not read."""
 
 
 class Pulses(NamedTuple):
@@ -49,6 +53,8 @@ class Measured(NamedTuple):
     """The standard deviation of `flux` from counting."""
     doubt: Floats
     """And from the tails and dead time of the pixel's other echoes."""
+    by_tail: Floats
+    """The flux, where its tail has measured it; else 0."""
     misfit: Floats
     """How unlike one pulse it is; see `undo_pileup`."""
     armed: Floats

@@ -6,7 +6,7 @@ in it at all. But the shots that re-arm see the tail of all of it.
 
 from __future__ import annotations
 
-from ads6311.dsp.default.light import chance
+from ads6311.dsp.default.light import chance, pulse
 from ads6311.dsp.default.state import Counts, Group, Measured
 from ads6311.dsp.default.tables import EDGE_STEPS, LOOKUP_STEPS, Timing
 from ads6311.dsp.default.window import Window
@@ -15,8 +15,8 @@ from ads6311_drivers.lanes import (
     Lanes,
     Mask,
     Vectors,
+    anywhere,
     clip,
-    decay,
     load,
     logarithm,
     maximum,
@@ -31,7 +31,10 @@ from ads6311_drivers.lanes import (
 MAX_FLUX = 1e4
 TAIL_ERROR = 0.2  # how well one pulse's fit predicts its light in another window
 TAIL_SHAPE_ERROR = 0.1
+LAG_BINS = 0.5
+STEPS = 4
 STRONG_TAIL = 0.04  # of the shots: a fainter window may as well be a surface that glare is in front of
+SURELY_SATURATED = 8.0  # behind less flux, a surface gets the benefit of the doubt
 LEAST_COUNTS = 100.0  # fewer do not measure a tail to TAIL_ERROR
 
 
@@ -51,38 +54,57 @@ def gauge_tail(
 
     Tells which of the windows a brighter tail explains.
     """
-    weight, gain = vectors(), splat(1.0)
+    first, weight, rest, own, later = (0, at[1], at[2]), vectors(), vectors(), vectors(), vectors()
+    old, error, offset = (
+        load(measured.flux, first),
+        load(measured.error, first),
+        window.origin - load(measured.time, first),
+    )
+    pulse(timing, offset, window.bins, own, later)
+    as_pulse = counted = predicted = splat(0.0)
     for i in range(window.bins):
-        counts = window.counts[i]
+        counts, rest[i] = window.counts[i], maximum(tails[i] - own[i] * old, 0.0)
         vague = counts * TAIL_SHAPE_ERROR + window.unsure[i] * (counts / maximum(window.armed[i], 1.0))
-        weight[i] = 1.0 / (counts + vague * vague + 1.0)
-    for _ in range(3):
-        match = power = splat(0.0)
-        for i in range(window.bins):
-            expected = _expected(window, i, tails[i] * gain)
-            slope = (window.armed[i] - expected) * tails[i]
-            match, power = match + weight[i] * slope * (window.counts[i] - expected), power + weight[i] * slope * slope
-        gain = maximum(gain + match / maximum(power, 1e-6), gain * 0.3)
-    as_tail = as_pulse = counted = predicted = splat(0.0)
-    for i in range(window.bins):
-        off = window.counts[i] - _expected(window, i, tails[i] * gain)
-        as_tail += weight[i] * off * off
-        off = window.counts[i] - _expected(window, i, tails[i] + share[i] * flux)
+        weight[i], off = 1.0 / (counts + vague * vague + 1.0), counts - _expected(window, i, tails[i] + share[i] * flux)
         as_pulse += weight[i] * off * off
-        counted, predicted = counted + window.counts[i], predicted + window.armed[i] * tails[i]
-    strong = counted > max(STRONG_TAIL * frame.shots, LEAST_COUNTS)
-    raised: Mask = wanted & strong & (as_tail < as_pulse + window.bins) & (gain > 1 + TAIL_ERROR)
-    lowered = wanted & (predicted > LEAST_COUNTS) & (predicted < frame.shots) & (gain < 1 - TAIL_ERROR)
+        counted, predicted = (
+            counted + counts - _expected(window, i, rest[i]),
+            predicted + window.armed[i] * own[i] * old,
+        )
+    strong = wanted & (counted > max(STRONG_TAIL * frame.shots, LEAST_COUNTS))
+    foreseen = wanted & (predicted > LEAST_COUNTS) & (predicted < frame.shots)
+    if not anywhere(strong | foreseen):
+        return strong
 
-    first = (0, at[1], at[2])
-    old, error = load(measured.flux, first), load(measured.error, first)
-    trust = where(raised, 1.0, where(lowered, error * error / (error * error + old * old * TAIL_ERROR**2), 0.0))
-    new = where(raised, minimum(old * gain, MAX_FLUX), old * decay(maximum((0.0 - logarithm(gain)) * trust, 0.0)))
-    changed = raised | lowered
-    later = _edge(timing, new) - _edge(timing, old)
-    store(measured.flux, first, where(changed, new, old))
-    store(measured.time, first, load(measured.time, first) + where(changed, later, 0.0))
-    store(measured.error, first, where(raised, new * TAIL_ERROR, where(changed, minimum(error, new * TAIL_ERROR), error)))
+    # Gauss-Newton in ln flux and in how far the return lags behind what its leading edge says, which glare may have made.
+    new, lag, as_tail = clip(old * counted / maximum(predicted, 1.0), old * 0.3, MAX_FLUX), splat(0.0), splat(0.0)
+    for _ in range(STEPS):
+        pulse(timing, offset - (_edge(timing, new) - _edge(timing, old) + lag), window.bins, own, later)
+        ff, ft, tt, f, t = splat(1e-3), splat(0.0), splat(LAG_BINS**-2), splat(0.0), lag * -(LAG_BINS**-2)
+        as_tail = lag * lag * LAG_BINS**-2
+        for i in range(window.bins):
+            expected = _expected(window, i, rest[i] + own[i] * new)
+            gain, off = (window.armed[i] - expected) * new, window.counts[i] - expected
+            by_flux, by_time = gain * own[i], gain * later[i]
+            ff, ft = ff + weight[i] * by_flux * by_flux, ft + weight[i] * by_flux * by_time
+            f, t = f + weight[i] * by_flux * off, t + weight[i] * by_time * off
+            tt, as_tail = tt + weight[i] * by_time * by_time, as_tail + weight[i] * off * off
+        delay = clip((ff * t - ft * f) / (ff * tt - ft * ft), maximum(0.0 - lag, -1.0), 1.0)
+        grow = clip((f - ft * delay) / ff, -1.0, 1.0)
+        new, lag = minimum(new * (2.0 + grow) / (2.0 - grow), MAX_FLUX), lag + delay
+
+    explained = strong & (as_tail < as_pulse + maximum(old - SURELY_SATURATED, 0.0))
+    raised = explained & ((new > old * (1 + TAIL_ERROR)) | (lag > LAG_BINS))
+    gauged = explained | (foreseen & (new < old * (1 + TAIL_ERROR)) & (lag < LAG_BINS))
+    trust = where(raised, 1.0, error * error / (error * error + old * old * TAIL_ERROR**2))
+    new = where(gauged, old + (new - old) * trust, old)
+    store(measured.by_tail, first, where(gauged, new, load(measured.by_tail, first)))
+    delay = where(gauged, _edge(timing, new) - _edge(timing, old) + where(raised, lag, 0.0), 0.0)
+    store(measured.flux, first, new)
+    store(measured.time, first, load(measured.time, first) + delay)
+    store(
+        measured.error, first, where(raised, new * TAIL_ERROR, where(gauged, minimum(error, new * TAIL_ERROR), error))
+    )
     return raised
 
 
