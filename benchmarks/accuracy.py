@@ -1,70 +1,98 @@
-"""The four de-glaring methods side by side on every simulated scene, against its ground truth. Exits 1 on a miss.
+"""The default method beside the published one, against the truth, on every case in deglaring/cases.py.
 
-Times are wall-clock, on every core, so run it on an idle machine. Name scenes as arguments to run only those.
+"Tuned" is the published method with the confidence threshold that is best for each scene. Name cases as arguments to
+run only those. Exits 1 on a miss.
 """
 
+import functools
+import itertools
 import sys
+from dataclasses import replace
 
 import numpy as np
+from deglaring.cases import ALL_SCENES, CASES, Case
+from deglaring.figures import Judge
+from harness import finish, heading, row
 
 import ads6311
-from ads6311.comparison import Outcome, compare
-from ads6311_sim import SCENES
+from ads6311.scoring import ghost_pixels
+from ads6311_sim import Unit
+from ads6311_sim.true_glare import TrueGlare
 
-METHODS = ("none", "photographic", "paper", "default")
-FRAMES = 3
-# Of the default method over the published one, summed over the scenes.
-MOST_WRONG, LEAST_FOUND, LEAST_SPEEDUP = 0.3, 0.96, {"echo": 6.0, "histogram": 2.0}
-LEAST_SHEETING = 0.9
-HEADER = f"{'ghosts':>8}{'lost':>7}{'found':>9}{'RMSE m':>8}{'people':>8}{'sheeting':>10}{'ms':>8}"
+RISKS = (0, 1e-4, 1e-3, 1e-2, 1)
+Figures = dict[str, float]
 
 
-def figures(outcomes: list[Outcome]) -> dict[str, float]:
-    """Counts are summed over the scenes, and the rest averaged over those that have such pixels."""
-    result = {name: sum(getattr(it.score, name) for it in outcomes) for name in ("wrong", "ghosts", "lost", "found")}
-    for name in ("rmse_m", "people", "sheeting"):
-        values = [value for it in outcomes if np.isfinite(value := getattr(it.score, name))]
-        result[name] = np.mean(values) if values else np.nan
-    return result | {"ms": 1e3 * np.mean([it.seconds for it in outcomes])}
-
-
-def show(title: str, results: list[dict[str, Outcome]]) -> None:
-    print(f"\n{title:30}{HEADER}")
-    row = "  {method:28}{ghosts:8}{lost:7}{found:9}{rmse_m:8.3f}{people:8.3f}{sheeting:10.3f}{ms:8.1f}"
-    for method in METHODS:
-        print(row.format(method=method, **figures([it[method] for it in results])).replace("nan", "  -"), flush=True)
-
-
-def check(mode: str, results: list[dict[str, Outcome]]) -> bool:
-    ours, paper = (figures([it[method] for it in results]) for method in ("default", "paper"))
-    missed = False
-    print()
-    for name, value, bound, target in (
-        ("wrong pixels over the paper's", ours["wrong"] / max(paper["wrong"], 1), "most", MOST_WRONG),
-        ("found pixels over the paper's", ours["found"] / paper["found"], "least", LEAST_FOUND),
-        ("sheeting within 5 cm", ours["sheeting"], "least", LEAST_SHEETING),
-        ("speed over the paper's", paper["ms"] / ours["ms"], "least", LEAST_SPEEDUP[mode]),
-    ):
-        miss = not (value <= target if bound == "most" else value >= target)
-        print(f"{mode}: {name:32}{value:8.3f}   target: at {bound} {target:g}{'  MISSED' * miss}")
-        missed |= miss
-    return missed
-
-
-def main(scenes: list[str]) -> int:
-    with ads6311.SimulatedSensor() as sensor:
+def run(case: Case, risks: list[np.ndarray]) -> dict[str, list[Figures]]:
+    """Each contestant's figures for each scene. Adds [(stated risk, wrong), ranged pixels] to `risks`."""
+    with ads6311.SimulatedSensor(unit=case.unit, settings=case.settings) as sensor:
         calibration = sensor.find_calibration()
-    deglarers, missed = [ads6311.Deglarer(calibration, method) for method in METHODS], False
-    for mode in LEAST_SPEEDUP:
-        results = []
-        for scene in scenes:
-            with ads6311.SimulatedSensor(scene, settings=ads6311.Settings(mode=mode)) as sensor:
-                results.append(compare(sensor, deglarers, FRAMES))
-            show(f"{scene}, {mode}", results[-1:])
-        show(f"all scenes, {mode}", results)
-        missed |= check(mode, results)
-    return int(missed)
+    ours, paper = ads6311.Deglarer(calibration), ads6311.Deglarer(calibration, "paper")
+    unit = case.unit if isinstance(case.unit, Unit) else Unit.draw(case.unit)
+    unit, results = replace(unit, halo=unit.halo.with_dirt(case.dirt)) if case.dirt else unit, {}
+    for scene in case.scenes:
+        with ads6311.SimulatedSensor(ALL_SCENES[scene], unit, case.settings) as sensor:
+            frame = next(iter(sensor))
+            shots = calibration.pulses(frame.sampling) * frame.sampling.spads_per_pixel
+            judge = Judge(sensor.truth(), TrueGlare(sensor.module), shots)
+        depth, published = ours(frame), paper(frame)
+        for who, result in (("ours", depth), ("paper", published), ("tuned", judge.tuned(published))):
+            results.setdefault(who, []).append(judge.figures(result))
+        ranged = np.isfinite(depth.range_m)
+        risks.append(np.stack([1 - depth.confidence[ranged], ghost_pixels(depth, judge.truth)[ranged]]))
+    return results
+
+
+def column(results: dict[str, list[Figures]], name: str, who: str = "ours") -> np.ndarray:
+    return np.array([figures[name] for figures in results[who]], float)
+
+
+def report(results: dict[str, list[Figures]]) -> None:
+    of = functools.partial(column, results)
+    wrong, tuned = of("wrong"), of("wrong", "tuned")
+    beside = f"{wrong.sum():,.0f}; tuned {tuned.sum():,.0f}; paper {of('wrong', 'paper').sum():,.0f}"
+    row("Wrong pixels over tuned's", wrong.sum() / tuned.sum(), most=0.1, beside=beside)
+    row("Most beyond tuned's in one scene", (wrong - tuned).max(), "pixels", most=25)
+    row("Pixels ranged right over the paper's", of("found").sum() / of("found", "paper").sum(), least=1)
+    row("RMS error over the paper's", of("rmse_m").sum() / of("rmse_m", "paper").sum(), most=0.2)
+    row("Median error over the paper's", of("median_m").sum() / of("median_m", "paper").sum(), most=1.02)
+    row("Share of people ranged right", np.nanmean(of("people")), least=np.nanmean(of("people", "paper")))
+    row("The same for buried surfaces", np.nanmean(of("buried")), least=0.95 * np.nanmean(of("buried", "paper")))
+    row("Share of sheeting within 5 cm", np.nanmean(of("sheeting")), least=0.98)
+    row("Share of hidden surfaces ranged or blinded", np.nanmean(of("accounted")), least=0.98)
+
+
+def report_trust(results: dict[str, list[Figures]], risks: np.ndarray) -> None:
+    of = functools.partial(column, results)
+    heading("Status, over all cases")
+    hiding, marked = of("hiding").sum(), of("marked").sum()
+    row(
+        "Unranged in glare, and not blinded",
+        of("unmarked").sum(),
+        "pixels",
+        most=hiding / 1e3,
+        beside=f"of {hiding:,.0f}",
+    )
+    row("Most blinded with next to no glare in one scene", of("overmarked").max(), "pixels", most=25)
+    row(
+        "Blinded at a range that has none",
+        of("misplaced").sum(),
+        "pixels",
+        most=marked / 100,
+        beside=f"of {marked:,.0f}",
+    )
+    heading("Wrong ranges over those that confidence foretells")
+    for low, high in itertools.pairwise(RISKS):
+        stated, wrong = risks[:, (risks[0] >= low) & (risks[0] < high)]
+        beside = f"{wrong.sum():,.0f} of {len(wrong):,}; foretold {stated.sum():,.0f}"
+        row(f"Confidence {1 - high:g} to {1 - low:g}", wrong.sum() / stated.sum(), least=1 / 3, most=3, beside=beside)
 
 
 if __name__ == "__main__":
-    sys.exit(main(sys.argv[1:] or list(SCENES)))
+    everything, risks = {}, []
+    for name in sys.argv[1:] or CASES:
+        heading(name)
+        report(results := run(CASES[name], risks))
+        everything = {who: everything.get(who, []) + figures for who, figures in results.items()}
+    report_trust(everything, np.hstack(risks))
+    finish()

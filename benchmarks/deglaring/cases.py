@@ -11,7 +11,8 @@ from ads6311_sim.halo import Glow, Halo, Lobe, Ring, Streak
 from ads6311_sim.laser import MeasuredPulse
 from ads6311_sim.materials import MATERIALS
 from ads6311_sim.props import block, ground, person, room, sign, stop_sign, traffic_cone
-from ads6311_sim.scene import Material, Scene
+from ads6311_sim.scene import NOON_SUN_PER_NS, Material, Part, Scene
+from ads6311_sim.shapes import Polygon
 
 HARD_SCENES = {
     "billboard": Scene(
@@ -49,6 +50,28 @@ HARD_SCENES = {
     ),
 }
 ALL_SCENES = {**SCENES, **HARD_SCENES}
+
+
+def _confetti(count: int) -> Scene:
+    rng, parts = np.random.default_rng(0), [ground(0.3)]
+    for index, (x, across, up) in enumerate(rng.uniform((2, -1.3, -0.9), (25, 1.3, 0.9), (count, 3))):
+        parts.append(
+            Part(f"sign {index}", Polygon((x, across * x, up * x), 0.05 * x, 4), MATERIALS["prismatic-sheeting"])
+        )
+    return Scene(tuple(parts), NOON_SUN_PER_NS)
+
+
+# Built to cost time: every pixel saturated, at one range or at many, and reflectors strewn over all ranges.
+WORST_SCENES = {
+    "wall of sheeting": Scene((block("wall", 4.0, 0, (0.1, 40, 20), MATERIALS["sign-sheeting"]), ground(0.3))),
+    "hall of sheeting": Scene(tuple(replace(part, material=MATERIALS["sign-sheeting"]) for part in room(9, 6, 4))),
+    "100 signs at noon": _confetti(100),
+    "300 signs at noon": _confetti(300),
+    "1,500 signs at noon": _confetti(1500),
+    "half a wall of sheeting": Scene(
+        (block("wall", 3.0, 6, (0.1, 12, 20), MATERIALS["sign-sheeting"]), *room(8, 12, 5))
+    ),
+}
 
 
 def _with_rings(unit: Unit) -> Unit:

@@ -270,7 +270,8 @@ def decay(x: Lanes) -> Lanes:
     halvings = _nearest(x * (1 / _LN2))
     r = halvings * _LN2 - x
     series = 1.0 + r * (1.0 + r * (1 / 2 + r * (1 / 6 + r * (1 / 24 + r * (1 / 120 + r * (1 / 720))))))
-    return series * _from_bits((_BIAS - halvings) * _MANTISSA)
+    power: Lanes = series * _from_bits((_BIAS - halvings) * _MANTISSA)
+    return power
 
 
 @helper
@@ -280,7 +281,8 @@ def logarithm(x: Lanes) -> Lanes:
     power = _from_bits((doublings + _BIAS) * _MANTISSA)
     r = (x - power) / (x + power)
     square = r * r
-    return doublings * _LN2 + r * (2.0 + square * (2 / 3 + square * (2 / 5 + square * (2 / 7))))
+    log: Lanes = doublings * _LN2 + r * (2.0 + square * (2 / 3 + square * (2 / 5 + square * (2 / 7))))
+    return log
 
 
 @intrinsic  # type: ignore[untyped-decorator]

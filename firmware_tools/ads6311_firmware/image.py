@@ -91,26 +91,28 @@ class Image:
         return zlib.crc32(self.data)
 
     @property
+    def length_confirmed(self) -> bool:
+        """False for a raw binary from another linker than Keil's with no CRC: nothing shows that it is whole."""
+        return self.known_whole or stated_length(self.data) is not None
+
+    @property
     def risks(self) -> dict[str, str]:
-        """By name, each boot option that is not known to be harmless, and a length that nothing confirms."""
+        """By name, each boot option that is not known to be harmless."""
         usual = ("--disable-power-ctrl", "--boot-powerup") * (self.hardware_version == ALWAYS_POWERED)
         names = {each.lstrip("-").partition("=")[0]: each for each in self.boot_options if each not in usual}
-        risks = {
+        return {
             name: f"Its boot option {option} {_DANGERS.get(name, 'is unknown, and may weaken laser safety')}."
             for name, option in names.items()
             if option != _HARMLESS
         }
-        if not self.known_whole and stated_length(self.data) is None:
-            risks["unknown-length"] = (
-                "Nothing in it shows that it is whole, and one that is cut short can leave a module that answers on "
-                "no bus. Use the maker's HEX file, or give the maker's CRC-32 as --crc."
-            )
-        return risks
 
     def facts(self) -> dict[str, object]:
         names = "board", "hardware_version", "firmware_version", "build_time", "boot_options", "length", "crc", "risks"
         suffix = boot.stamp(self.data, Stamp.FIRMWARE_VERSION).partition("-")[2]
-        return {name: getattr(self, name) for name in names} | {"firmware_suffix": suffix}
+        return {name: getattr(self, name) for name in names} | {
+            "firmware_suffix": suffix,
+            "length_confirmed": self.length_confirmed,
+        }
 
     def _version(self, place: Stamp) -> str:
         return version(boot.version_word(boot.stamp(self.data, place)) or 0)

@@ -9,10 +9,9 @@ from ads6311_drivers.geometry import COLS, RANGE_M_PER_NS
 BIN_NS, BINS, SHOTS, FLUX, AMBIENT = 0.7576, 256, 3600, 0.3, 2e-5
 WIDTH_NS = 3.0  # at half height: the ADS6311's, to which each pulse is stretched
 SECOND_PEAK = pytest.mark.xfail(
-    strict=True, raises=AssertionError, reason="the default method takes a pulse to have one peak, near its median"
+    strict=True, raises=AssertionError, reason="a second peak nine tenths as high is at times taken for the first"
 )
-PULSES = ["face_ground_truth_unimodal", "face_free"]
-PULSES += [pytest.param(name, marks=SECOND_PEAK) for name in ("deer_free", "face_ground_truth")]
+PULSES = ["face_ground_truth_unimodal", "face_free", "face_ground_truth", pytest.param("deer_free", marks=SECOND_PEAK)]
 
 
 @pytest.mark.parametrize("name", PULSES)

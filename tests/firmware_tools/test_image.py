@@ -37,6 +37,7 @@ def test_a_file_gives_its_stamps_length_and_crc(tmp_path, name, content):
         "hardware_version": "4.0.4",
         "firmware_version": "1.7.2",
         "firmware_suffix": "3",
+        "length_confirmed": True,
         "build_time": "Jan  1 2026 00:00:00(Demo4v3)",
         "boot_options": ("--enable-tx-short-error",),
         "length": 25_000,
@@ -73,12 +74,13 @@ def test_a_wrong_or_truncated_file_is_refused_with_its_flaw(tmp_path, name):
         Image.load(tmp_path / name)
 
 
-def test_another_linkers_binary_is_a_risk_unless_hex_or_the_makers_crc_shows_it_whole(tmp_path):
+def test_another_linkers_binary_is_unconfirmed_unless_hex_or_the_makers_crc_shows_it_whole(tmp_path):
     foreign = patched(0x100, bytes(8))[:24_000]
     (binary := tmp_path / "a.bin").write_bytes(foreign)
     (tmp_path / "a.hex").write_text(as_hex(foreign))
-    assert list(Image.load(binary).risks) == ["unknown-length"]
-    assert Image.load(binary, crc=zlib.crc32(foreign)).risks == Image.load(tmp_path / "a.hex").risks == {}
+    assert not Image.load(binary).length_confirmed
+    assert Image.load(binary, crc=zlib.crc32(foreign)).length_confirmed
+    assert Image.load(tmp_path / "a.hex").length_confirmed
     with pytest.raises(InputError, match="has the CRC"):
         Image.load(binary, crc=zlib.crc32(GOOD))
 

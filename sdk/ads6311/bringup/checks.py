@@ -179,7 +179,11 @@ def check_calibration(rig: Rig, frame: Frame) -> Check:
     from ads6311.store import find_calibration
 
     try:
-        calibration = Calibration.load(rig.calibration) if rig.calibration else find_calibration(rig.serial)
+        calibration = (
+            Calibration.load(rig.calibration)
+            if rig.calibration
+            else find_calibration(rig.serial, sampling=rig.settings.sampling)
+        )
         if calibration:
             calibration.check(frame)
     except InputError as error:

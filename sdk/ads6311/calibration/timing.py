@@ -7,6 +7,7 @@ from numpy.typing import ArrayLike, NDArray
 from pydantic import Field, PositiveFloat, model_validator
 
 from ads6311.calibration.record import Curve, Record, Table
+from ads6311_drivers.geometry import WINDOW_BINS
 
 MOST_AFTERPULSE = 0.2
 
@@ -38,6 +39,16 @@ class Pulse(Record):
     def quantile_ns(self, share: float) -> float:
         """How long after the time of flight that share of the light has arrived."""
         return float(np.interp(share, self.arrived, self._times_ns()))
+
+    def main_peak_ns(self, bin_ns: float) -> tuple[float, float]:
+        """The middle and the standard deviation of the part that an echo window about its peak would hold."""
+        times_ns = self._times_ns()
+        light = self.cdf(times_ns + bin_ns / 2) - self.cdf(times_ns - bin_ns / 2)
+        peak_ns = times_ns[np.argmax(self.cdf(times_ns + 2.5 * bin_ns) - self.cdf(times_ns - 2.5 * bin_ns))]
+        edges_ns = peak_ns + np.array([-0.5, 0.5]) * WINDOW_BINS * bin_ns
+        early_ns, late_ns = map(self.quantile_ns, np.interp([0.16, 0.84], [0, 1], self.cdf(edges_ns)))
+        held = (times_ns >= edges_ns[0]) & (times_ns <= edges_ns[1])
+        return float(np.average(times_ns, weights=held * light**2)), (late_ns - early_ns) / 2
 
     def _times_ns(self) -> NDArray[np.float64]:
         return np.linspace(self.start_ns, self.end_ns, len(self.arrived))

@@ -67,6 +67,10 @@ def update(
         plan = module.plan(loaded, allow or ())
         status, summary = plan.found, f"{_describe_image(loaded)}\n{_describe(module.serial, plan.found)}"
         if not dry_run:
+            if not loaded.length_confirmed:
+                summary += (
+                    "\nNothing shows that this binary is whole. Give the maker's CRC-32 as --crc, or use its HEX file."
+                )
             _confirm(yes, f"{summary}\nErase its application, and load {loaded.firmware_version}?")
             with show_progress() as progress:
                 status = module.update(loaded, allow or (), progress=progress)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import pkgutil
 from typing import TYPE_CHECKING
 
@@ -34,20 +35,24 @@ class Deglarer:
     """Turns echo and histogram frames into depth frames.
 
     The result depends on the frame and the calibration alone, so one Deglarer may serve several threads.
-    `lens` replaces the calibration's, `pose` is the 4 x 4 transform from the sensor's axes to the product's, in metres,
-    and `threads` limits the cores used (default: all).
+    `calibration` may be a file. `lens` replaces the calibration's, `pose` is the 4 x 4 transform from the sensor's axes
+    to the product's, in metres, and `threads` limits the cores used (default: all).
     """
 
     def __init__(
         self,
-        calibration: Calibration | None,
+        calibration: Calibration | str | os.PathLike[str] | None,
         method: str = "default",
         *,
         lens: Lens | None = None,
         pose: ArrayLike | None = None,
         threads: int | None = None,
     ) -> None:
+        from ads6311.calibration import Calibration
+
         check_method(method)
+        if isinstance(calibration, str | os.PathLike):
+            calibration = Calibration.load(calibration)
         if threads is not None and threads < 1:
             raise InputError(f"threads is {threads}. Give 1 or more, or None for every core.")
         if calibration is None and method != "none":
@@ -80,7 +85,7 @@ class Deglarer:
         echoes = find_echoes(frame, self.calibration, self._method, self.threads)
         estimate = self._method(echoes, self.threads)
 
-        unknown = np.nonzero(unusable)
+        unknown = np.divmod(np.flatnonzero(unusable), unusable.shape[1])  # ten times as fast as np.nonzero
         for range_m in (estimate.range_m, estimate.blinded_range_m, estimate.returns.range_m):
             range_m[unknown] = np.nan
         for amount in (estimate.intensity, estimate.confidence, estimate.returns.confidence):

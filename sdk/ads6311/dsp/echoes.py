@@ -67,10 +67,10 @@ def find_echoes(
 
 
 def matched_filter(calibration: Calibration | None, bin_ns: float) -> NDArray[np.uint16]:
-    """The pulse about its median, as seven whole numbers that sum to 16."""
+    """The pulse about its main peak, as seven whole numbers that sum to 16."""
     edges_ns = (np.arange(TAPS + 1) - TAPS / 2) * bin_ns
     if calibration:
-        arrived = calibration.pulse.cdf(edges_ns + calibration.pulse.quantile_ns(0.5))
+        arrived = calibration.pulse.cdf(edges_ns + calibration.pulse.main_peak_ns(bin_ns)[0])
     else:
         arrived = np.tanh(edges_ns * 0.8 / UNCALIBRATED_PULSE_NS)
     return np.asarray(np.diff(np.rint(TAP_SUM * (arrived - arrived[0]) / (arrived[-1] - arrived[0]))), np.uint16)

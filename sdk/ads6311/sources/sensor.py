@@ -78,7 +78,7 @@ class Sensor(Source):
         """The store's record of this serial."""
         from ads6311.store import find_calibration
 
-        return find_calibration(self.serial) if self.serial else None
+        return find_calibration(self.serial, sampling=self.settings.sampling) if self.serial else None
 
     def _frames(self) -> Generator[Frame, None, None]:
         return self.device.frames()

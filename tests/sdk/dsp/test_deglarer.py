@@ -1,4 +1,5 @@
 import dataclasses
+import itertools
 import multiprocessing
 from concurrent.futures import ThreadPoolExecutor
 
@@ -9,6 +10,9 @@ import ads6311
 from ads6311 import Deglarer, Settings, SimulatedSensor, Status
 from ads6311.scoring import ghost_pixels, score
 from ads6311_drivers.settings import Roi
+from ads6311_sim import props
+from ads6311_sim.props import block, room
+from ads6311_sim.scene import Scene
 
 
 def shoot(scene, **settings):
@@ -84,13 +88,63 @@ def test_glare_against_the_sky_is_blinded_at_its_own_range_and_clear_sky_is_not(
     assert len(depth.points(blinded=True)) == len(depth.points()) + np.isfinite(depth.blinded_range_m).sum()
 
 
-def test_low_confidence_is_where_the_errors_are(deglare):
-    frame, truth = shoot("child", exposure=60)
+def test_confidence_is_the_share_of_ranges_that_are_right(deglare):
+    shots = [
+        shoot(name, exposure=exposure) for name in ("child", "cones-and-vest", "noon-sun") for exposure in (60, 400)
+    ]
+    depths = [(deglare(frame), truth) for frame, truth in shots]
+    risk = np.concatenate([1 - depth.confidence[depth.status == Status.SURFACE] for depth, _ in depths])
+    wrong = np.concatenate([ghost_pixels(depth, truth)[depth.status == Status.SURFACE] for depth, truth in depths])
+    assert risk.sum() / 3 < wrong.sum() < risk.sum() * 3
+    assert wrong[risk < 0.001].mean() < 0.001
+
+
+def test_a_reflector_outside_the_roi_makes_no_ghost_wall(deglare, calibration):
+    frame, truth = shoot("child", roi=Roi(segments=8))
     depth = deglare(frame)
-    ranged = np.isfinite(depth.range_m)
-    expected, wrong = (1 - depth.confidence[ranged]).sum(), ghost_pixels(depth, truth)
-    assert expected / 3 < wrong.sum() < expected * 3
-    assert wrong[depth.confidence > 0.999].mean() < 0.001
+    assert not truth.sheeting[:, :128].any()
+    assert score(Deglarer(calibration, "none")(frame), truth).ghosts > 2000
+    assert score(depth, truth).ghosts < 50
+    assert np.isfinite(depth.range_m[truth.mask("child")]).mean() > 0.5
+    assert (depth.status[truth.mask("child")] != Status.NOTHING).all()
+
+
+def test_a_flat_wall_in_a_partial_roi_is_not_taken_for_such_glare(deglare):
+    walls = [Scene((block("wall", x_m, 0, (0.1, 60, 30)),)) for x_m in (1.5, 3, 7)]
+    for wall, segments in itertools.product(walls, (3, 8)):
+        frame, truth = shoot(wall, roi=Roi(first_band=12, bands=2, first_segment=8 - segments // 2, segments=segments))
+        assert score(deglare(frame), truth).found > 0.98 * frame.measured.sum()
+
+
+def test_a_close_reflector_is_ranged_though_its_own_glare_fires_its_pixels(deglare):
+    frame, truth = shoot(Scene((*room(6, 8, 4), *props.sign("sign", 1.8, 0.2, 1.4, 1.2, 4, 300))))
+    ours = score(deglare(frame), truth)
+    assert ours.wrong < 50
+    assert ours.sheeting > 0.98
+
+
+def test_a_dirty_window_leaves_no_ghosts_against_the_sky(deglare):
+    frame, truth = shoot("sim://open-sky?defect=dirty-window")
+    assert score(deglare(frame), truth).ghosts < 50
+
+
+def test_a_body_between_and_about_a_vests_stripes_is_ranged(deglare):
+    frame, truth = shoot("cones-and-vest")
+    assert score(deglare(frame), truth).people > 0.95
+
+
+def test_returns_are_in_the_order_of_the_frames_windows(deglare, sign):
+    frame = sign[0]
+    backwards = dataclasses.replace(
+        frame, window_start=frame.window_start[..., ::-1], windows=frame.windows[:, :, ::-1]
+    )
+    same = np.isclose(deglare(backwards).returns.range_m[..., ::-1], deglare(frame).returns.range_m, equal_nan=True)
+    assert same.mean() > 0.995  # echoes of equal strength change places
+
+
+def test_a_calibration_may_be_a_file(deglare, calibration, sign, tmp_path):
+    calibration.save(tmp_path / "unit.cal")
+    assert_same(arrays(Deglarer(tmp_path / "unit.cal")(sign[0])), arrays(deglare(sign[0])))
 
 
 def test_lost_bands_and_bad_pixels_are_not_measured(deglare, calibration, sign):

@@ -15,20 +15,28 @@ from ads6311.dsp.default.finish import finish
 from ads6311.dsp.default.measure import measure
 from ads6311.dsp.default.separate import separate
 from ads6311.dsp.default.sources import seed
-from ads6311.dsp.default.state import SLICES, Chosen, Counts, Dirt, Measured, Pulses, Verdicts, planes
+from ads6311.dsp.default.state import SLICES, Chosen, Counts, Dirt, Measured, Pulses, Round, Verdicts, planes
 from ads6311.dsp.default.tables import BANDS, TILE_COLS, optics_tables, timing_tables
 from ads6311.dsp.depth import Floats, Returns
 from ads6311.dsp.method import Echoes, Estimate
 from ads6311_drivers.errors import CalibrationError
 from ads6311_drivers.frames import Sampling
-from ads6311_drivers.geometry import BAND_ROWS, COLS, MAX_COUNT, ROWS
+from ads6311_drivers.geometry import BAND_ROWS, COLS, ROWS
 from ads6311_drivers.kernels import core_count, run_tasks
 from ads6311_drivers.lanes import WIDTH
 
 if TYPE_CHECKING:
     from ads6311.calibration import Calibration
 
-ROUNDS = 3
+# A frame's time is bounded by doing less where there is too much to do. Its burden is the slices of time that hold
+# bright echoes in a mean band, plus those echoes in units that cost as much. Sheeting in a third of the view makes 17.
+ECHOES_A_SLICE = 80
+PLANS = {
+    18: (Round(True, False, True, 1), Round(False, False, True, 1), Round(False, True, True, 1)),
+    27: (Round(True, False, False, 4), Round(False, True, True, 4)),
+    np.inf: (Round(True, True, False, WIDTH),),
+}
+FULL_ROUNDS, HURRIED_CONFIDENCE = 3, 0.85  # with fewer rounds, that share of the ranges is right in the simulator
 CLEAN_WEIGHT = 1e4  # the window is taken to be clean until halos show otherwise to 1 %
 
 
@@ -50,13 +58,9 @@ class Default:
     def __call__(self, echoes: Echoes, threads: int | None) -> Estimate:
         timing, optics, count = self._timing, self._optics, echoes.start.shape[2]
         assert echoes.shots is not None
-        windows = echoes.windows.copy() if echoes.windows.max() >= MAX_COUNT else echoes.windows
-        lit_cols, read_cols, partial = (
-            _lit_cols(echoes.sampling),
-            _read_cols(echoes.measured),
-            not echoes.measured.all(),
-        )
-        frame = Counts(echoes.start, windows, echoes.ambient, float(echoes.shots), lit_cols, read_cols, partial)
+        columns = _lit_cols(echoes.sampling), _read_cols(echoes.measured)
+        partial = not echoes.measured.all()
+        frame = Counts(echoes.start, echoes.windows, echoes.ambient, float(echoes.shots), *columns, partial)
         measured, sources, verdicts, chosen = self._workspace(count)
         tasks = min(threads or core_count(), BANDS)
 
@@ -65,29 +69,42 @@ class Default:
 
         each_band(measure, frame, timing, measured)
         each_band(seed, optics, measured, sources)
-        usual = Dirt()
-        for turn in range(1, ROUNDS + 1):
+        usual, rounds = Dirt(), _plan(measured)
+        for turn in rounds:
             fits = np.zeros((BANDS, len(usual) + 1), np.float32)
-            each_band(separate, frame, timing, optics, measured, sources, usual, turn == ROUNDS, verdicts, fits)
+            each_band(separate, frame, timing, optics, measured, sources, usual, turn, verdicts, fits)
             usual = _mean_dirt(fits)
-            if turn < ROUNDS:
+            if not turn.last:
                 sources, verdicts = Pulses(*verdicts[:2]), Verdicts(*sources, *verdicts[2:])
-        images, layers = np.empty((4, ROWS, COLS), np.float32), np.empty((4, count, ROWS, COLS), np.float32)
+        # The spare rows and columns are for the cache, as in `planes`.
+        images = np.empty((4, ROWS + 1, COLS), np.float32)[:, :ROWS]
+        layers = np.empty((4, count, ROWS + 1, COLS + WIDTH), np.float32)
         estimate = Estimate(images[0], images[1], images[2], images[3], Returns(*layers))
         each_band(decide, frame, timing, measured, verdicts, chosen, estimate)
         finish(frame, timing, measured, verdicts, chosen, estimate)
+        if len(rounds) < FULL_ROUNDS:
+            np.multiply(estimate.confidence, HURRIED_CONFIDENCE, out=estimate.confidence)
+            np.multiply(layers[3, :, :ROWS, :COLS], HURRIED_CONFIDENCE, out=layers[3, :, :ROWS, :COLS])
         ratio = sum(usual) if fits[:, -1].sum() > 10 * CLEAN_WEIGHT else np.nan
-        return estimate._replace(returns=Returns(*layers.transpose(0, 2, 3, 1)), glare_ratio=float(ratio))
+        return estimate._replace(
+            returns=Returns(*layers[..., :ROWS, :COLS].transpose(0, 2, 3, 1)), glare_ratio=float(ratio)
+        )
 
     def _workspace(self, echoes: int) -> tuple[Measured, Pulses, Verdicts, Chosen]:
         """Kept for each calling thread: fresh memory would cost a page fault for every 4 kB of it, every frame."""
         spaces: dict[int, tuple[Measured, Pulses, Verdicts, Chosen]] = vars(self._scratch).setdefault("spaces", {})
         if echoes not in spaces:
-            energy, typical = np.empty((BANDS, 2, SLICES + WIDTH), np.float32), np.empty((BANDS, SLICES), np.float32)
+            energy, typical = np.empty((BANDS, 3, SLICES + WIDTH), np.float32), np.empty((BANDS, SLICES), np.float32)
             measured = Measured._make([*planes(len(Measured._fields) - 2, echoes), energy, typical])
             verdicts, chosen = Verdicts(*planes(len(Verdicts._fields), echoes)), Chosen(*planes(3, 1, np.nan))
             spaces[echoes] = measured, Pulses(*planes(2, echoes)), verdicts, chosen
         return spaces[echoes]
+
+
+def _plan(measured: Measured) -> tuple[Round, ...]:
+    bright = measured.energy[:, 2]
+    burden = (np.count_nonzero(bright) + bright.sum() / ECHOES_A_SLICE) / BANDS
+    return next(rounds for most, rounds in PLANS.items() if burden <= most)
 
 
 def _lit_cols(sampling: Sampling) -> NDArray[np.int64]:

@@ -26,6 +26,9 @@ from ads6311_drivers.lanes import (
     Vectors,
     anywhere,
     clip,
+    first_of,
+    floor,
+    lane,
     largest,
     load,
     magnitude,
@@ -33,11 +36,13 @@ from ads6311_drivers.lanes import (
     ramp,
     splat,
     store,
+    total,
     where,
 )
 
-NEAR_COLS = 2 * TILE_COLS  # beyond this from their tile, neighbouring sources at one time are spread as one
-POOL_COLS = 4
+NEAR_COLS = 2 * TILE_COLS  # beyond this from their tile, FAR_POOL neighbouring sources are spread as one
+FAR_POOL = 4
+CROWD = 640  # sources in a band's beam. With each as many again, twice as many neighbours go as one
 PLACE_SLACK = 0.3  # pixels: the error in where an edge of the halo lies
 LEAST_LIGHT = 1e-5  # photons a shot: a few hundredths of a count
 
@@ -78,71 +83,76 @@ def beam_top(band: int, optics: Optics) -> int:
 
 
 @routine
-def spread_bright(band: int, frame: Counts, optics: Optics, sources: Pulses, also: Floats, bright: Bright) -> None:
-    """Fill all of `bright` but `slack`. The times in `also` that are not NaN get a slice too."""
-    top, found = beam_top(band, optics), False
+def mark_bright(band: int, optics: Optics, sources: Pulses, also: Floats, bright: Bright) -> int:
+    """Choose the slices to keep: those of the sources, and of the times in `also`. Gives how many there are."""
+    top, count = beam_top(band, optics), 0
     for at in range(SLICES + 1):
         bright.place[at] = 0
     for time in also:
         if time > 0:
-            bright.place[time_slice(time)], found = 1, True
-    for spreading in range(2):  # the first pass only marks the slices
-        for echo in range(len(sources.flux)):
-            for row in range(max(top, 0), min(top + len(optics.beam), ROWS)):
-                for left in range(0, COLS, WIDTH):
-                    if anywhere(load(sources.flux, (echo, row, left)) >= BRIGHT):
-                        found = True
-                        if spreading:
-                            _spread_group(band, frame, optics, sources, (echo, row, left), bright)
-                            continue
-                        for col in range(left, left + WIDTH):
-                            if sources.flux[echo, row, col] >= BRIGHT:
-                                bright.place[time_slice(sources.time[echo, row, col])] = 1
-        if spreading or not found:
-            return
-        _make_places(bright)
-
-
-@helper
-def _make_places(bright: Bright) -> None:
+            bright.place[time_slice(time)], count = 1, count + 1
+    for echo in range(len(sources.flux)):
+        for row in range(max(top, 0), min(top + len(optics.beam), ROWS)):
+            for left in range(0, COLS, WIDTH):
+                for col in range(left, left + WIDTH * anywhere(load(sources.flux, (echo, row, left)) >= BRIGHT)):
+                    if sources.flux[echo, row, col] >= BRIGHT:
+                        bright.place[time_slice(sources.time[echo, row, col])], count = 1, count + 1
     places = 0
-    for at in range(SLICES + 1):
+    for at in range(SLICES + 1 if count else 0):
         marked, bright.place[at] = bright.place[at], places
-        if marked:
-            bright.time[places], bright.brightest[places] = at + 0.5, 0
-            for i in range(0, len(DIRT_COLS) * COLS, WIDTH):
-                store(bright.dirt, (places, 0, i), splat(0.0))
-            for i in range(0, 2 * BAND_ROWS * COLS, WIDTH):
-                store(bright.glare, (places, 0, 0, i), splat(0.0))
-            places += 1
+        bright.time[places], places = at + 0.5, places + marked
+    return count
+
+
+@routine
+def spread_bright(band: int, frame: Counts, optics: Optics, sources: Pulses, pool: int, bright: Bright) -> None:
+    """Fill the slices that are kept, but for their `slack`."""
+    top = beam_top(band, optics)
+    for place in range(bright.place[SLICES]):
+        bright.brightest[place] = 0
+        for i in range(0, len(DIRT_COLS) * COLS, WIDTH):
+            store(bright.dirt, (place, 0, i), splat(0.0))
+        for i in range(0, 2 * BAND_ROWS * bright.glare.shape[3], WIDTH):
+            store(bright.glare, (place, 0, 0, i), splat(0.0))
+    for echo in range(len(sources.flux) if bright.place[SLICES] else 0):
+        for row in range(max(top, 0), min(top + len(optics.beam), ROWS)):
+            for left in range(0, COLS, WIDTH):
+                if anywhere(load(sources.flux, (echo, row, left)) >= BRIGHT):
+                    _spread_group(band, frame, optics, sources, (echo, row, left), pool, bright)
 
 
 @helper
-def _spread_group(band: int, frame: Counts, optics: Optics, sources: Pulses, at: Group, bright: Bright) -> None:
-    echo, row, left = at
-    inner = row - beam_top(band, optics)
+def _spread_group(
+    band: int, frame: Counts, optics: Optics, sources: Pulses, at: Group, near_pool: int, bright: Bright
+) -> None:
+    """Up to `near_pool` neighbours in one slice are spread as one, and more of them for far columns."""
+    left, inner = at[2], at[1] - beam_top(band, optics)
     first, last = frame.lit_cols[left // TILE_COLS, 0], frame.lit_cols[left // TILE_COLS, 1]
     begin, end = max(first, left - NEAR_COLS), min(last, left + TILE_COLS + NEAR_COLS)
-    pooled = pooled_delay = moment = 0.0
-    for col in range(left, left + WIDTH):
-        flux, time = sources.flux[echo, row, col], sources.time[echo, row, col]
-        if flux >= BRIGHT:
-            place = bright.place[time_slice(time)]
-            bright.brightest[place] = max(bright.brightest[place], flux)
-            flux *= optics.beam[inner]
-            delay = flux * min(max(time - bright.time[place], -0.5), 0.5)
-            _spread(band, optics, bright, place, inner, col, flux, delay, begin, end)
-            pooled, pooled_delay, moment = pooled + flux, pooled_delay + delay, moment + flux * col
-            goes_on = (col + 1) % POOL_COLS and sources.flux[echo, row, col + 1] >= BRIGHT
-            if not (goes_on and time_slice(sources.time[echo, row, col + 1]) == time_slice(time)):
-                middle = min(max(int(moment / pooled + 0.5), left), col)
-                for side in ((first, begin), (end, last)):
-                    _spread(band, optics, bright, place, inner, middle, pooled, pooled_delay, side[0], side[1])
-                for part in range(len(DIRT_COLS)):
-                    for to in range(first, last, WIDTH):
-                        added = load(optics.dirt, (part, to - middle + COLS)) * pooled
-                        store(bright.dirt, (place, part, to), load(bright.dirt, (place, part, to)) + added)
-                pooled = pooled_delay = moment = 0.0
+    flux, time = load(sources.flux, at), load(sources.time, at)
+    slices = floor(clip(time, 0.0, SLICES - 1.0))
+    for far in range(2):
+        rest, pool = where(flux >= BRIGHT, flux, 0.0), near_pool * (FAR_POOL if far else 1)
+        while anywhere(rest > 0.0):
+            i = first_of(rest > 0.0)
+            place = bright.place[int(lane(slices, i))]
+            pooled = where(
+                (magnitude(slices - lane(slices, i)) < 0.5) & (ramp(0.0) < (i // pool + 1) * pool), rest, 0.0
+            )
+            rest, amount = rest - pooled, total(pooled)
+            col = left + min(int(total(pooled * ramp(0.5)) / amount), WIDTH - 1)
+            delay = total(pooled * clip(time - bright.time[place], -0.5, 0.5)) * optics.beam[inner]
+            amount *= optics.beam[inner]
+            if not far:
+                _spread(band, optics, bright, place, inner, col, amount, delay, begin, end)
+                continue
+            bright.brightest[place] = max(bright.brightest[place], largest(pooled))
+            for side in ((first, begin), (end, last)):
+                _spread(band, optics, bright, place, inner, col, amount, delay, side[0], side[1])
+            for part in range(len(DIRT_COLS)):
+                for to in range(first, last, WIDTH):
+                    added = load(optics.dirt, (part, to - col + COLS)) * amount
+                    store(bright.dirt, (place, part, to), load(bright.dirt, (place, part, to)) + added)
 
 
 @helper

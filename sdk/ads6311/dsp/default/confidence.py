@@ -1,24 +1,30 @@
-"""The chance that a range is wrong: because its echo is no surface, or because noise has moved it too far."""
+"""How far a surface's range is to be trusted."""
 
 from __future__ import annotations
 
 from ads6311.dsp.default.tables import Timing
 from ads6311_drivers.kernels import helper
-from ads6311_drivers.lanes import Lanes, decay, maximum, minimum
+from ads6311_drivers.lanes import Lanes, clip, decay, logarithm, magnitude, maximum, minimum
 
-RIGHT_WITHIN_M = 0.25
 GLARE_TIME_ERROR = 0.03  # standard deviations of the pulse
 
-CLEAR_RISK, BURIED_RISK = 0.014, 0.08
-HALF_RISK_SIGMAS, BURIED_SIGMAS, RISK_SLOPE = 4.1, 1.0, 1.7
+# The logarithm of the risk is linear in these three: a Poisson regression on the simulator's cases.
+BY_LOG_SIGMAS, BY_GLARE_SHARE, BY_MOVED_SPREADS = -4.65, 0.4, 4.3
+BASE, MOST_RISK = -0.3, 0.05
+SIGMAS = (4.0, 100.0)  # a weaker echo is a surface only with the support of its neighbours, and then as safe
 
 
 @helper
-def false_risk(alone: Lanes, sigmas: Lanes, flux: Lanes, glare: Lanes) -> Lanes:
-    """That an accepted echo is glare or noise."""
-    buried = glare * glare / (glare * glare + flux * flux + 1e-20)
-    odds = decay(maximum(alone - (HALF_RISK_SIGMAS + buried * BURIED_SIGMAS), -8.0) * RISK_SLOPE)
-    return (CLEAR_RISK + buried * BURIED_RISK) * odds / (1.0 + odds)
+def confidence_in(timing: Timing, sigmas: Lanes, flux: Lanes, glare: Lanes, moved: Lanes) -> Lanes:
+    """The chance that an accepted echo is within 25 cm of a surface that its pixel sees.
+
+    `moved` is how far its time is from that of the echo as a whole.
+    """
+    log_risk = logarithm(clip(sigmas, SIGMAS[0], SIGMAS[1])) * BY_LOG_SIGMAS + BASE
+    log_risk += glare / maximum(glare + flux, 1e-20) * BY_GLARE_SHARE
+    log_risk += minimum(magnitude(moved) * (1 / timing.spread), 1.0) * BY_MOVED_SPREADS
+    confidence: Lanes = 1.0 - minimum(decay(maximum(0.0 - log_risk, 0.0)), MOST_RISK)
+    return confidence
 
 
 @helper
@@ -26,10 +32,5 @@ def range_variance(timing: Timing, flux: Lanes, glare: Lanes, clutter: Lanes, ar
     """In square metres: from the photons of the echo, its glare and the `clutter` counts, and the glare's time."""
     counts, lever = maximum(flux * armed, 1.0), glare * armed * GLARE_TIME_ERROR
     spreads = (counts + glare * armed + clutter * 2.0 + lever * lever) / (counts * counts)
-    return minimum(spreads, 1.0) * (timing.spread * timing.m_per_bin) ** 2
-
-
-@helper
-def stray_risk(variance_m2: Lanes) -> Lanes:
-    """That a range with this variance is off by more than `RIGHT_WITHIN_M`."""
-    return decay(RIGHT_WITHIN_M**2 / 2 / variance_m2) * 0.4
+    variance: Lanes = minimum(spreads, 1.0) * (timing.spread * timing.m_per_bin) ** 2
+    return variance

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from ads6311.dsp.default.confidence import false_risk, range_variance
+from ads6311.dsp.default.confidence import confidence_in, range_variance
 from ads6311.dsp.default.state import Chosen, Counts, Group, Measured, Verdicts
 from ads6311.dsp.default.tables import BANDS, Timing
 from ads6311.dsp.depth import Returns
@@ -14,6 +14,7 @@ from ads6311_drivers.kernels import helper, kernel, routine
 from ads6311_drivers.lanes import (
     WIDTH,
     Lanes,
+    Vectors,
     anywhere,
     clip,
     load,
@@ -22,6 +23,7 @@ from ads6311_drivers.lanes import (
     root,
     splat,
     store,
+    vectors,
     where,
 )
 
@@ -31,7 +33,7 @@ MOST_SUPPORT = 1.5  # sigmas that one neighbour can bring
 NEAR_WEIGHT, FAR_WEIGHT = 0.6, 0.25  # of that: from the eight around, and from up to three columns away
 SUPPORT_CONTRAST = 4.0  # an echo is more likely the glare of a neighbour that is so much brighter
 ONE_SIDED = 0.5  # of the support from one side alone is not counted: the sky beside a wall has as much
-SHARED_ERROR = 0.05
+SHARED_ERROR, BEYOND_ERROR = 0.05, 0.25  # of the glare: its usual error, and more than that ever is
 BURIED_RANK = 0.5  # a surface would hide what is behind it, so a clear echo outranks what is left of a glared one
 BLINDING_COUNTS = 9.0  # less glare hides nothing that could be seen in the dark
 BLINDING_SIGMAS = 2.0  # nor does glare that is within the noise of daylight
@@ -48,7 +50,7 @@ def decide(
     chosen: Chosen,
     out: Estimate,
 ) -> None:
-    """Fill `chosen`, and `out` but for its range and confidence. Its returns are planes, in the frame's order."""
+    """Fill `chosen`, and `out` but for its range. Its returns are planes, in the frame's order."""
     for band in range(first_band, BANDS, band_step):
         for row in range(band * BAND_ROWS, (band + 1) * BAND_ROWS):
             _decide_row(frame, timing, measured, verdicts, row, chosen, out)
@@ -58,58 +60,59 @@ def decide(
 def _decide_row(
     frame: Counts, timing: Timing, measured: Measured, verdicts: Verdicts, row: int, chosen: Chosen, out: Estimate
 ) -> None:
-    echoes, nothing = len(verdicts.flux), splat(np.nan)
+    echoes, nothing, hiding = len(verdicts.flux), splat(np.nan), vectors()
     for left in range(0, COLS, WIDTH):
-        clearest = best = intensity = risk = splat(0.0)
+        clearest = best = intensity = confidence = zero = splat(0.0)
         for echo in range(echoes):
             clearest = maximum(clearest, load(verdicts.sigmas, (echo, row, left)))
-            _report(out.returns, (echo, row, left), nothing, best, best, best)
-        range_m = variance_m2 = blinded_m = nothing
-        daylight = root(load(frame.ambient, (row, left)) * timing.core_bins)
-        blinding = maximum(daylight * BLINDING_SIGMAS, BLINDING_COUNTS) * (1 / frame.shots)
+            _report(out.returns, (echo, row, left), nothing, zero, zero, zero)
+        range_m = variance_m2 = nothing
         for echo in range(echoes):
             at = (echo, row, left)
             flux, time, alone = load(verdicts.flux, at), load(verdicts.time, at), load(verdicts.sigmas, at)
             glare, glare_time = load(verdicts.glare, at), load(verdicts.glare_time, at)
+            hiding[echo] = glare
             if not anywhere((flux > 0.0) | (glare > 0.0)):
                 continue
             sigmas, weak = alone, (clearest < SURFACE_SIGMAS) & (alone > HINT_SIGMAS)
             if anywhere(weak):
                 # Neighbours share the error of their glare, so they help only as far as the doubt is counting noise.
-                shared = where(
-                    (magnitude(glare_time - time) < timing.reach) & (glare * SHARED_ERROR * 5 > flux), glare, 0.0
-                ) * (frame.shots * SHARED_ERROR**2)
+                doubtful = (magnitude(glare_time - time) < timing.reach) & (flux < glare * BEYOND_ERROR)
+                shared = where(doubtful, glare * (frame.shots * SHARED_ERROR**2), 0.0)
                 sigmas = alone + where(weak, _support(timing, verdicts, at) / (1.0 + shared), 0.0)
-            surface = (sigmas >= SURFACE_SIGMAS) & (time > timing.zero)
-            here_m, glare_m = (time - timing.zero) * timing.m_per_bin, (glare_time - timing.zero) * timing.m_per_bin
-            false = false_risk(alone, sigmas, flux, glare)
-            _report_in_order(
-                out.returns,
-                at,
-                load(measured.slot, at),
-                where(surface, here_m, where(glare > 0.0, glare_m, where(flux > 0.0, here_m, nothing))),
-                where(surface, flux, 0.0),
-                glare,
-                where(surface, 1.0 - false, 0.0),
-            )
-            # Nothing is seen behind a surface that fires every shot, however clear its echo seems.
-            rank = alone * (1.0 + maximum(flux - glare, 0.0)) * where(glare > flux, BURIED_RANK, 1.0)
-            better = surface & (rank > best)
-            range_m, intensity = where(better, here_m, range_m), where(better, flux, intensity)
-            variance = range_variance(timing, flux, glare, load(measured.clutter, at), load(measured.armed, at))
-            variance_m2, risk, best = (
-                where(better, variance, variance_m2),
-                where(better, false, risk),
-                where(better, rank, best),
-            )
-            explained = surface & ((magnitude(glare_time - time) < timing.spread) | (glare < flux))
-            hiding = where(explained, 0.0, glare)
-            blinded_m, blinding = where(hiding > blinding, glare_m, blinded_m), maximum(hiding, blinding)
+            surface, sure = (sigmas >= SURFACE_SIGMAS) & (time > timing.zero), zero
+            here_m = (where(surface | ~(glare > 0.0), time, glare_time) - timing.zero) * timing.m_per_bin
+            if anywhere(surface):
+                sure = where(surface, confidence_in(timing, alone, flux, glare, time - load(measured.time, at)), 0.0)
+                variance = range_variance(timing, flux, glare, load(measured.clutter, at), load(measured.armed, at))
+                # Nothing is seen behind a surface that fires every shot, however clear its echo seems.
+                rank = alone * (1.0 + maximum(flux - glare, 0.0)) * where(glare > flux, BURIED_RANK, 1.0)
+                better = surface & (rank > best)
+                range_m, variance_m2 = where(better, here_m, range_m), where(better, variance, variance_m2)
+                intensity, confidence = where(better, flux, intensity), where(better, sure, confidence)
+                explained = surface & ((magnitude(glare_time - time) < timing.spread) | (glare < flux))
+                best, hiding[echo] = where(better, rank, best), where(explained, 0.0, glare)
+            here_m = where((flux > 0.0) | (glare > 0.0), here_m, nothing)
+            _report_in_order(out.returns, at, load(measured.slot, at), here_m, where(surface, flux, 0.0), glare, sure)
         store(chosen.range_m, (0, row, left), range_m)
         store(chosen.variance_m2, (0, row, left), variance_m2)
-        store(chosen.risk, (0, row, left), risk)
+        store(out.confidence, (row, left), confidence)
         store(out.intensity, (row, left), intensity)
-        store(out.blinded_range_m, (row, left), blinded_m)
+        store(out.blinded_range_m, (row, left), _blinded_m(frame, timing, verdicts, row, left, hiding, range_m))
+
+
+@helper
+def _blinded_m(
+    frame: Counts, timing: Timing, verdicts: Verdicts, row: int, left: int, hiding: Vectors, range_m: Lanes
+) -> Lanes:
+    """The range of the most glare in `hiding`, if it is enough to hide something and not behind the surface seen."""
+    daylight, blinded_m = root(load(frame.ambient, (row, left)) * timing.core_bins), splat(np.nan)
+    most = maximum(daylight * BLINDING_SIGMAS, BLINDING_COUNTS) * (1 / frame.shots)
+    for echo in range(len(verdicts.glare)):
+        glare_m = (load(verdicts.glare_time, (echo, row, left)) - timing.zero) * timing.m_per_bin
+        more = (hiding[echo] > most) & ~(glare_m > range_m + timing.reach * timing.m_per_bin)
+        blinded_m, most = where(more, glare_m, blinded_m), where(more, hiding[echo], most)
+    return blinded_m
 
 
 @helper

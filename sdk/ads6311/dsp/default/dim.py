@@ -109,7 +109,7 @@ def _spread(frame: Counts, dim: Dim, place: int, dy: int, block: int, flux: floa
             store(dim.halo, to_delay, load(dim.halo, to_delay) + share * delays)
 
 
-@routine
+@helper
 def gather_dim(
     timing: Timing, optics: Optics, sources: Pulses, dim: Dim, gain: float, at: Group, wanted: Mask, time: Lanes
 ) -> tuple[Lanes, Lanes]:

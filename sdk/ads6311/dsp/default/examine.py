@@ -13,7 +13,7 @@ from ads6311.dsp.default.tables import Timing
 from ads6311.dsp.default.tail import TAIL_ERROR
 from ads6311.dsp.default.window import NEGLIGIBLE, Window, add_dead, open_window
 from ads6311_drivers.geometry import BAND_ROWS, ROWS
-from ads6311_drivers.kernels import helper, routine
+from ads6311_drivers.kernels import helper
 from ads6311_drivers.lanes import (
     WIDTH,
     Lanes,
@@ -39,7 +39,6 @@ EDGE_SLACK = 0.04  # the same for each bin of its rising edge, which the earlies
 PEAK_SLACK, DIM_PEAK_SLACK = 0.001, 0.1  # of the glare's peak may turn up in any bin; dim glare is less of one pulse
 STEEPEST = 4.0  # e-folds a bin by which the foot of a pulse rises
 PLAIN_SHARE, PLAIN_SIGMAS = 0.3, 5.0  # a saturated echo that exceeds its glare by this much needs no search
-REFLECTOR_SHARE, REFLECTOR_SIGMAS = 0.7, 7.0  # glare is never this near to the flux of its own sources
 FIT_FLUX, FIT_SIGMAS = 1.0, 4.0  # the search is linear in flux, so a pulse brighter than this is then fitted
 SHEETING_PRIOR = 0.3  # e-folds of flux between neighbouring pixels of one reflector
 SHEETING_TIME = 0.4  # standard deviations of the pulse, between its light and that of its glare
@@ -56,7 +55,7 @@ class Glare(NamedTuple):
     dim_time: Lanes
 
 
-@routine
+@helper
 def examine(
     frame: Counts,
     timing: Timing,
@@ -75,10 +74,7 @@ def examine(
     _spend_unseen(timing, measured, bright, at, wanted, window)
     clutter = Clutter(vectors(), vectors(), vectors(), vectors())
     _find_clutter(timing, sources, bright, at, wanted, glare, window, clutter)
-    plain = flux > maximum(seen * PLAIN_SHARE, BRIGHT)
-    reflector = plain & (seen > typical_flux(measured, at[1] // BAND_ROWS, time) * REFLECTOR_SHARE)
-    sigmas = where(reflector, maximum(sigmas, REFLECTOR_SIGMAS), sigmas)
-    unclear = wanted & ~(plain & (sigmas > PLAIN_SIGMAS))
+    unclear = wanted & ~((flux > maximum(seen * PLAIN_SHARE, BRIGHT)) & (sigmas > PLAIN_SIGMAS))
     if anywhere(unclear):
         found = find_pulse(timing, window, clutter, unclear)
         flux, time, sigmas = (

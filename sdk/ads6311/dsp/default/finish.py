@@ -2,9 +2,6 @@
 
 from __future__ import annotations
 
-import numpy as np
-
-from ads6311.dsp.default.confidence import stray_risk
 from ads6311.dsp.default.shadows import bridge_columns, fill_holes
 from ads6311.dsp.default.state import Chosen, Counts, Measured, Verdicts
 from ads6311.dsp.default.tables import Timing
@@ -21,7 +18,7 @@ AGREE_SIGMAS = 4.0  # a range that differs by more is an edge, or a thing of its
 def finish(
     frame: Counts, timing: Timing, measured: Measured, verdicts: Verdicts, chosen: Chosen, out: Estimate
 ) -> None:
-    """Fill the range and confidence of `out`."""
+    """Fill the range of `out`, and the rest for surfaces that only this stage finds."""
     _steady(chosen, out)
     bridge_columns(frame, timing, measured, verdicts, chosen, out)
     fill_holes(frame, timing, measured, verdicts, out)
@@ -37,8 +34,7 @@ def _steady(chosen: Chosen, out: Estimate) -> None:
     for row in range(ROWS):
         for left in range(0, COLS, WIDTH):
             range_m, variance = load(chosen.range_m, (0, row, left)), load(chosen.variance_m2, (0, row, left))
-            ranged, confidence = range_m > 0.0, splat(0.0)
-            if anywhere(ranged):
+            if anywhere(range_m > 0.0):
                 weights, pull = 1.0 / variance, splat(0.0)
                 for down, across in ((0, 1), (1, -1), (1, 0), (1, 1)):
                     if down <= row < ROWS - down:
@@ -49,8 +45,5 @@ def _steady(chosen: Chosen, out: Estimate) -> None:
                         agree = off * off < (variance + doubt) * AGREE_SIGMAS**2
                         weight = 1.0 / (doubt + maximum(half_m * half_m - doubt * 4.0, 0.0) + ROUGHNESS_M**2)
                         weights, pull = weights + where(agree, weight, 0.0), pull + where(agree, weight * off, 0.0)
-                variance = 1.0 / weights
-                range_m = range_m + pull * variance
-                confidence = (1.0 - load(chosen.risk, (0, row, left))) * (1.0 - stray_risk(variance))
-            store(out.range_m, (row, left), where(ranged, range_m, np.nan))
-            store(out.confidence, (row, left), where(ranged, confidence, 0.0))
+                range_m = range_m + pull / weights
+            store(out.range_m, (row, left), range_m)

@@ -6,11 +6,11 @@ import numpy as np
 
 from ads6311.dsp.default.bright import Bright, Gathered, gather_bright
 from ads6311.dsp.default.dim import Dim, gather_dim
-from ads6311.dsp.default.examine import DIM_SLACK, Glare, examine
+from ads6311.dsp.default.examine import DIM_SLACK, PLAIN_SHARE, Glare, examine
 from ads6311.dsp.default.rescale import SATURATED_ERROR
-from ads6311.dsp.default.state import BRIGHT, Counts, Group, Measured, Pulses, Verdicts
+from ads6311.dsp.default.state import BRIGHT, Counts, Group, Measured, Pulses, Round, Verdicts, typical_flux
 from ads6311.dsp.default.tables import Optics, Timing
-from ads6311_drivers.geometry import COLS
+from ads6311_drivers.geometry import BAND_ROWS, COLS
 from ads6311_drivers.kernels import helper, routine
 from ads6311_drivers.lanes import (
     WIDTH,
@@ -31,6 +31,7 @@ from ads6311_drivers.lanes import (
 LIKELY_SIGMAS = 2.5
 OPEN_SIGMAS = 8.0  # a pixel that sees a surface this clearly has nothing large in front of it
 HIDING_FLUX = 2.5  # a reflector can hide behind the leading edge of an echo this bright
+REFLECTOR_SHARE, REFLECTOR_SIGMAS = 0.7, 7.0  # glare is never this near to the flux of its own sources
 LEAST_GLARE_COUNTS = 12.0  # less glare than this has no shape to speak of
 MIXED, MIXED_SQUARES = 0.6, 70.0  # a window with more misfit for each count, and in all, holds two pulses
 
@@ -46,10 +47,11 @@ def judge_row(
     bright: Bright,
     dim: Dim,
     gain: float,
-    last_round: bool,
+    turn: Round,
     verdicts: Verdicts,
 ) -> None:
     """Judge each echo by its flux and time, and then bin by bin where glare could hide something that matters."""
+    last_round = turn.last
     strong_flux, slack, dim_flux, dim_time = vectors(), vectors(), vectors(), vectors()
     for left in range(0, COLS, WIDTH):
         clearest = nothing = splat(0.0)
@@ -68,10 +70,12 @@ def judge_row(
             dim_flux[echo], dim_time[echo] = weak, time + delay / maximum(weak, 1e-12)
             _judge(timing, measured, at, strong, error, weak, delay, last_round, verdicts)
             clearest = maximum(clearest, load(verdicts.sigmas, at))
-        for echo in range(len(measured.flux)):
+        for echo in range(len(measured.flux) if turn.examine else 0):
             at = (echo, row, left)
             seen, glare, sigmas = load(measured.flux, at), load(verdicts.glare, at), load(verdicts.sigmas, at)
             worth = seen > HIDING_FLUX
+            if not anywhere((seen > 0.0) if last_round else worth):
+                continue
             if last_round:
                 open_view = (clearest > OPEN_SIGMAS) & (sigmas < LIKELY_SIGMAS)
                 worth = where(open_view, 0.0, glare) > LEAST_GLARE_COUNTS / frame.shots
@@ -119,5 +123,9 @@ def _judge(
         time = time - where(seen > 0.0, lag * minimum(glare / maximum(flux, 1e-9), 1.0) * beyond, 0.0)
     store(verdicts.flux, at, flux)
     store(verdicts.time, at, time)
-    store(verdicts.sigmas, at, where(flux > 0.0, 1.0 / root(per_sigma + 1e-6), 0.0))
+    sigmas, plain = where(flux > 0.0, 1.0 / root(per_sigma + 1e-6), 0.0), flux > maximum(seen * PLAIN_SHARE, BRIGHT)
+    if anywhere(plain):
+        typical = typical_flux(measured, at[1] // BAND_ROWS, load(measured.time, at))
+        sigmas = where(plain & (seen > typical * REFLECTOR_SHARE), maximum(sigmas, REFLECTOR_SIGMAS), sigmas)
+    store(verdicts.sigmas, at, sigmas)
     store(verdicts.glare, at, glare)

@@ -12,14 +12,13 @@ from ads6311.dsp.default.tables import BANDS, Timing
 from ads6311.dsp.default.tail import MAX_FLUX, TAIL_ERROR, gauge_tail
 from ads6311.dsp.default.window import Window, open_window
 from ads6311_drivers.geometry import BAND_ROWS, COLS, MAX_COUNT
-from ads6311_drivers.kernels import helper, kernel, routine
+from ads6311_drivers.kernels import helper, kernel
 from ads6311_drivers.lanes import (
     WIDTH,
     Lanes,
     Mask,
     Vectors,
     anywhere,
-    lane,
     load,
     maximum,
     minimum,
@@ -42,7 +41,7 @@ FAINT = BRIGHT / 10  # nor is one with less flux
 def measure(first_band: int, band_step: int, frame: Counts, timing: Timing, measured: Measured) -> None:
     """Fill `measured`, but for `typical`, in every `band_step`-th band."""
     for band in range(first_band, BANDS, band_step):
-        for at in range(0, 2 * (SLICES + WIDTH), WIDTH):
+        for at in range(0, 3 * (SLICES + WIDTH), WIDTH):
             store(measured.energy, (band, 0, at), splat(0.0))
         for row in range(band * BAND_ROWS, (band + 1) * BAND_ROWS):
             for left in range(0, COLS, WIDTH):
@@ -58,7 +57,7 @@ def measure(first_band: int, band_step: int, frame: Counts, timing: Timing, meas
                     _add_energy(measured, (echo, row, left))
 
 
-@routine
+@helper
 def _measure_group(frame: Counts, timing: Timing, measured: Measured, at: Group, wanted: Mask) -> None:
     window, tails, share = open_window(frame, timing, measured, at, wanted), vectors(), vectors()
     own_light(timing, Pulses(measured.flux, measured.time), at, window.origin, wanted, window.bins, tails)
@@ -129,12 +128,14 @@ def _refit(
     flux = where(spent, maximum(fit.flux, SATURATED_FLUX), fit.flux)  # one pulse fits a broad mix with less
     time = where(wanted, fit.time, plain.time)
     read_shape(timing.pulse, window.origin - time, window.bins, share)
-    for pixel in range(WIDTH * anywhere(clipped)):
-        row, col = at[1], at[2] + pixel
-        slot = int(measured.slot[at[0], row, col])
-        for i in range(window.bins if lane(where(clipped, 1.0, 0.0), pixel) else 0):
-            if frame.windows[row, col, slot, i] >= MAX_COUNT:
-                frame.windows[row, col, slot, i] = lane(minimum(maximum(expected[i], MAX_COUNT), 65535), pixel)
+    beyond = full_bins = splat(0.0)
+    for i in range(window.bins * anywhere(clipped)):
+        full = clipped & (window.counts[i] >= MAX_COUNT)
+        beyond, full_bins = (
+            beyond + where(full, maximum(expected[i] - MAX_COUNT, 0.0), 0.0),
+            full_bins + where(full, 1.0, 0.0),
+        )
+    store(measured.unclipped, at, beyond / maximum(full_bins, 1.0))
     return Fit(where(wanted, flux, plain.flux), time, where(wanted, fit.error, plain.error)), wanted
 
 
@@ -146,3 +147,4 @@ def _add_energy(measured: Measured, at: Group) -> None:
         if flux > max(SURE_SIGMAS * measured.doubt[echo, row, col], FAINT):
             measured.energy[row // BAND_ROWS, 0, where_to] += flux
             measured.energy[row // BAND_ROWS, 1, where_to] += flux * flux
+            measured.energy[row // BAND_ROWS, 2, where_to] += flux > BRIGHT

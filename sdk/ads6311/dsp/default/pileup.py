@@ -33,7 +33,7 @@ LEAST_COUNTS = 0.01  # no bin is expected to be emptier than this
 LOOSE_PRIOR = 1.5  # e-folds of flux: only keeps a fit from sliding along the valley where earlier mimics brighter
 LOOSE_TIME = 3.0  # standard deviations of the pulse
 GUESSED_FLUX = (1.5, 80.0)  # above this the width depends on where the bins' edges fall, and not on flux
-MAX_STEPS = 12
+MAX_STEPS = 8
 SETTLED = 0.5  # the square of a step, in standard deviations, after which no other is needed
 
 
@@ -85,7 +85,7 @@ def undo_pileup(timing: Timing, window: Window, tails: Vectors, share: Vectors) 
         light[i] = (everything - tails[i] - window.afterglow[i] - window.daylight) * usable[i]
         square = maximum(light[i], 0.0) * light[i]  # so that daylight does not drag the first guess
         flux, squares, moment = flux + light[i], squares + square, moment + square * (i + 0.5)
-    flux, offset = maximum(flux, 1e-6), timing.square_lag - moment / maximum(squares, 1e-20)
+    flux, offset = maximum(flux, 1e-6), (0.0 - moment) / maximum(squares, 1e-20)
     read_shape(timing.later, offset, window.bins, later)
     offset = read_shape(timing.pulse, offset, window.bins, share)
 

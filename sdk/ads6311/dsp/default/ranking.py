@@ -55,10 +55,12 @@ def rank_windows(frame: Counts, timing: Timing, measured: Measured, row: int, le
     for echo in range(echoes):
         store(measured.slot, (echo, row, left), slots[echo])
         store(measured.start, (echo, row, left), starts[echo])
+        store(measured.unclipped, (echo, row, left), splat(0.0))
         store(measured.counts, (echo, row, left), nets[echo])
     return candidates
 
 
 @helper
 def _stands_out(counts: Lanes, floor: Lanes) -> Mask:
-    return (counts - floor) * magnitude(counts - floor) > floor * CANDIDATE_SIGMAS**2
+    stands_out: Mask = (counts - floor) * magnitude(counts - floor) > floor * CANDIDATE_SIGMAS**2
+    return stands_out

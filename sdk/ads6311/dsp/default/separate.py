@@ -10,25 +10,20 @@ from __future__ import annotations
 
 import numpy as np
 
-from ads6311.dsp.default.bright import Bright, add_veil, spread_bright
+from ads6311.dsp.default.bright import CROWD, Bright, add_veil, mark_bright, spread_bright
 from ads6311.dsp.default.dim import DIM_SLICES, Dim, spread_dim
 from ads6311.dsp.default.judge import judge_row
 from ads6311.dsp.default.rescale import SAMPLE_FIELDS, rescale
-from ads6311.dsp.default.sources import next_sources
-from ads6311.dsp.default.state import (
-    SLICES,
-    Counts,
-    Dirt,
-    Measured,
-    Pulses,
-    Verdicts,
-)
+from ads6311.dsp.default.sources import keep_sources, next_sources
+from ads6311.dsp.default.state import SLICES, Counts, Dirt, Measured, Pulses, Round, Verdicts
 from ads6311.dsp.default.tables import BANDS, BLOCKS, DIRT_COLS, Optics, Timing
 from ads6311.dsp.default.veil import MOST_VEILS, VEIL_SLACK, find_veil
 from ads6311.dsp.depth import Floats
 from ads6311_drivers.geometry import BAND_ROWS, COLS
 from ads6311_drivers.kernels import kernel
 from ads6311_drivers.lanes import WIDTH
+
+STILL_CLEAN = 1.15  # with less glare than this over the calibrated, the first round's dim sources stand
 
 
 @kernel
@@ -41,7 +36,7 @@ def separate(
     measured: Measured,
     sources: Pulses,
     usual: Dirt,
-    last_round: bool,
+    turn: Round,
     verdicts: Verdicts,
     fits: Floats,
 ) -> None:
@@ -49,11 +44,11 @@ def separate(
     echoes, single = frame.start.shape[2], np.float32
     bright = Bright(
         np.empty(SLICES + 1, np.int64),
-        np.empty(SLICES, single),
+        np.empty(SLICES + 1, single),
         np.empty((SLICES, len(DIRT_COLS), COLS), single),
         np.empty(SLICES, single),
         np.zeros(SLICES, single),
-        np.empty((SLICES + 1, 2, BAND_ROWS, COLS), single),
+        np.empty((SLICES + 1, 2, BAND_ROWS, COLS + WIDTH), single),
     )
     dim = Dim(
         np.empty(optics.coarse.shape[1:], single),
@@ -64,26 +59,27 @@ def separate(
     # Dirt takes no glare away, so a gain under 1 is an error in the flux of reflectors, which dim sources do not share.
     window = Dirt(max(usual.gain, 1.0), usual.narrow, usual.wide, usual.haze)
     scatter = optics.scatter * (window.gain + usual.narrow + usual.wide + usual.haze)
-    veil_times, veils, room = (
-        np.empty(MOST_VEILS, single),
-        np.empty((MOST_VEILS, COLS), single),
-        np.empty((4, WIDTH), single),
-    )
+    veil_times, veils = np.empty(MOST_VEILS, single), np.empty((MOST_VEILS, COLS), single)
+    room = np.empty((4, WIDTH), single)
     for band in range(first_band, BANDS, band_step):
-        if last_round:
+        if turn.last:
             spread_dim(band, frame, optics, sources, window, dim)
         for index in range(MOST_VEILS):
             veil_times[index] = np.nan
-        for found in range(MOST_VEILS + 1):
-            spread_bright(band, frame, optics, sources, veil_times, bright)
+        for found in range(MOST_VEILS + 1):  # a band is done again for each veil that turns up in it
+            count = mark_bright(band, optics, sources, veil_times, bright)
+            if not (turn.first or turn.last or count or scatter > STILL_CLEAN * optics.scatter):
+                keep_sources(band, sources, verdicts)
+                break
+            spread_bright(band, frame, optics, sources, max(turn.pool, 1 << min(count // CROWD, 2)), bright)
             rescale(band, frame, timing, measured, usual, bright, samples, fits)
             for index in range(found):
                 add_veil(bright, veil_times[index], veils, index, VEIL_SLACK)
             for row in range(band * BAND_ROWS, (band + 1) * BAND_ROWS):
-                judge_row(row, frame, timing, optics, measured, sources, bright, dim, window.gain, last_round, verdicts)
-                if not last_round:
+                judge_row(row, frame, timing, optics, measured, sources, bright, dim, window.gain, turn, verdicts)
+                if not turn.last:
                     next_sources(row, frame, measured, sources, scatter, verdicts)
-            if found == MOST_VEILS or not last_round:
+            if found == MOST_VEILS or not turn.last:
                 break
             veil_times[found] = find_veil(band, frame, timing, verdicts, room, veils, found)
             if np.isnan(veil_times[found]):

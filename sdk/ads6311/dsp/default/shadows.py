@@ -40,11 +40,12 @@ CLEAR_SIGMAS = 6.0  # the wall must be this clear at the sides for its absence t
 SIDES_AGREE = 0.2  # relative difference in range that one wall can have across a hole
 GLARE_BUMPS = 0.01  # how much the relative error of the glare changes across a hole
 EXCESS_SIGMAS = 2.5
-VOTING_ROWS = 2
+VOTING_ROWS = 2  # above and below
 LOUDEST_SIGMAS = 3.5  # so that one pixel cannot carry a vote
-CHANCE_VOTE, VOTE_SIGMAS = 0.2, 2.0
-RUNNER_UP = 0.6
-BRIDGE_CONFIDENCE, HOLE_CONFIDENCE, GUESS_CONFIDENCE = 0.9, 0.9, 0.7
+CHANCE_VOTE, VOTE_SPREAD = 0.2, 2.0  # what a pixel of noise gives any one time, and the margin over that, for each
+RUNNER_UP = 0.6  # of the winner's votes: a closer result says nothing
+# The shares that are right on the simulator. A guess, which rests on brightness alone, is not passed on to other rows.
+BRIDGE_CONFIDENCE, HOLE_CONFIDENCE, GUESS_CONFIDENCE = 0.985, 0.93, 0.9
 
 
 @routine
@@ -52,7 +53,7 @@ def bridge_columns(
     frame: Counts, timing: Timing, measured: Measured, verdicts: Verdicts, chosen: Chosen, out: Estimate
 ) -> None:
     """Give a range to the runs of blinded pixels in a column whose two ends are at about the range of their glare."""
-    reach_m, above_m, rows_down = timing.reach * timing.m_per_bin, chosen.variance_m2, chosen.risk  # both are spent
+    reach_m, above_m, rows_down = timing.reach * timing.m_per_bin, chosen.range_m, chosen.spare
     for left in range(0, COLS, WIDTH):
         end_m, rows = splat(np.nan), splat(0.0)
         for row in range(ROWS):
@@ -165,7 +166,7 @@ def _vote(timing: Timing, verdicts: Verdicts, out: Estimate, row: int, left: int
                     nearness = maximum(1.0 - magnitude(times - verdicts.time[at]) * (1 / timing.spread), 0.0)
                     vote = nearness * (min(verdicts.sigmas[at], LOUDEST_SIGMAS) ** 2 - 1)
                     votes, moments = votes + vote, moments + vote * verdicts.time[at]
-    if not largest(votes) > CHANCE_VOTE * voters + VOTE_SIGMAS * np.sqrt(voters):
+    if not largest(votes) > CHANCE_VOTE * voters + VOTE_SPREAD * np.sqrt(voters):
         return np.nan
     winner = float(lane(moments, first_of(votes >= largest(votes))) / largest(votes))
     if largest(where(magnitude(times - winner) > 1.5 * timing.spread, votes, 0.0)) > RUNNER_UP * largest(votes):
@@ -255,7 +256,7 @@ def _fill(
             return
         for near in range(max(row - 1, 0), min(row + 2, ROWS)):
             if (
-                out.confidence[near, col] > GUESS_CONFIDENCE
+                out.confidence[near, col] > GUESS_CONFIDENCE + 0.01
                 and _in_front(timing, out.range_m[near, col], glare_m)
                 and not _is_ground(timing, out, near, left, right, glare_m)
             ):
@@ -272,7 +273,7 @@ def _fill(
         if not excess > EXCESS_SIGMAS * np.sqrt(variance + 0.25 * (before_variance + after_variance) + GLARE_BUMPS**2):
             return
         delay = min(max((delay - 0.5 * (early + late)) / excess, -timing.reach), timing.reach)
-        range_m, confidence = glare_m + delay * timing.m_per_bin, GUESS_CONFIDENCE - 0.01
+        range_m, confidence = glare_m + delay * timing.m_per_bin, GUESS_CONFIDENCE
     for col in range(left + 1, right):
         if (
             np.isnan(out.range_m[row, col])

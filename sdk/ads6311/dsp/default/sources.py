@@ -83,3 +83,12 @@ def next_sources(
             sure = load(verdicts.sigmas, at) > where(glare > seen * 0.5, FIT_SIGMAS, LIKELY_SIGMAS)
             noise = where(seen < BRIGHT, load(measured.error, at) * SOURCE_SIGMAS, 0.0)
             store(verdicts.flux, at, where(sure & (new > maximum(noise, LEAST_SOURCE_COUNTS / frame.shots)), new, 0.0))
+
+
+@helper
+def keep_sources(band: int, sources: Pulses, verdicts: Verdicts) -> None:
+    """Pass a band's sources on as they are."""
+    for echo in range(len(sources.flux)):
+        for at in range(0, BAND_ROWS * sources.flux.shape[2], WIDTH):
+            store(verdicts.flux, (echo, band * BAND_ROWS, at), load(sources.flux, (echo, band * BAND_ROWS, at)))
+            store(verdicts.time, (echo, band * BAND_ROWS, at), load(sources.time, (echo, band * BAND_ROWS, at)))

@@ -5,6 +5,7 @@ A pixel's echoes are in the order of their strength. Kernels work on a *group*: 
 
 from __future__ import annotations
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -22,7 +23,7 @@ DELAY, FLUX = 0, 1  # the two moments in which glare is summed: flux times its d
 
 
 class Counts(NamedTuple):
-    """The frame, as in `Echoes`. Clipped bins of `windows` are filled in when the echoes are measured."""
+    """The frame, as in `Echoes`."""
 
     start: NDArray[np.int16]
     windows: NDArray[np.uint16]
@@ -65,10 +66,12 @@ class Measured(NamedTuple):
     """Its index among the pixel's windows in the frame."""
     start: Floats
     """Its window's first bin; negative for no window."""
+    unclipped: Floats
+    """The counts that each of its clipped bins would have had beyond 4095."""
     counts: Floats
     """In its window, over the ambient level."""
     energy: Floats
-    """[band, 2, time slice + WIDTH]: the sum of flux, and of its square, from slice -WIDTH / 2 on."""
+    """[band, 3, time slice + WIDTH]: the sum of flux, of its square, and of bright echoes, from slice -WIDTH / 2 on."""
     typical: Floats
     """[band, time slice]: the flux of the echoes that most of the light near that time and band is in."""
 
@@ -89,8 +92,18 @@ class Chosen(NamedTuple):
 
     range_m: Floats
     variance_m2: Floats
-    risk: Floats
-    """The chance that it is glare or noise."""
+    spare: Floats
+
+
+class Round(NamedTuple):
+    """What one round of separating does."""
+
+    first: bool
+    last: bool
+    examine: bool
+    """Whether unclear echoes get a bin-by-bin look."""
+    pool: int
+    """The fewest neighbouring bright sources that are spread as one."""
 
 
 class Dirt(NamedTuple):
@@ -117,6 +130,11 @@ def typical_flux(measured: Measured, band: int, time: Lanes) -> Lanes:
 
 
 def planes(count: int, echoes: int, fill: float = 0.0) -> list[Floats]:
-    """Arrays in which a vector may be read from a little before a row's first column, or past its last."""
-    size = echoes * ROWS * (COLS + WIDTH)
-    return [np.full(WIDTH + size, fill, np.float32)[WIDTH:].reshape(echoes, ROWS, -1) for _ in range(count)]
+    """Arrays in which a vector may be read from a little before a row's first column, or past its last.
+
+    They start on cache lines. The spare row keeps the same pixel of different planes out of one set of the cache.
+    """
+    shape = (count, echoes, ROWS + 1, COLS + WIDTH)
+    room = np.full(math.prod(shape) + 2 * WIDTH, fill, np.float32)
+    first = WIDTH + -room.ctypes.data // room.itemsize % WIDTH
+    return list(room[first:][: math.prod(shape)].reshape(shape))

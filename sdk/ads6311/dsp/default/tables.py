@@ -1,6 +1,6 @@
 """A calibration, laid out for the kernels.
 
-Inside the default method, time is in bins and names the middle of a pulse as a pixel without skew would stamp it.
+Inside the default method, time is in bins and names the middle of a pulse's main peak as a pixel without skew would stamp it.
 Light is in photons a shot.
 """
 
@@ -54,8 +54,6 @@ class Timing(NamedTuple):
     """And ends this long after."""
     spread: float
     """The standard deviation of its main part."""
-    square_lag: float
-    """How long after its middle the centre of its square is."""
     reach: float
     """Two pulses this far apart no longer pass for one."""
     peak_share: float
@@ -111,10 +109,10 @@ class Optics(NamedTuple):
 def timing_tables(calibration: Calibration) -> Timing:
     pulse, pileup, near_peak = calibration.pulse, calibration.pileup, calibration.near_peak
     bin_ns = calibration.holds_for.bin_width_s * 1e9
-    begin_ns, early_ns, middle_ns, late_ns, end_ns = map(pulse.quantile_ns, (1e-6, 0.16, 0.5, 0.84, 1 - 1e-6))
+    (middle_ns, spread_ns), begin_ns, end_ns = pulse.main_peak_ns(bin_ns), *map(pulse.quantile_ns, (1e-6, 1 - 1e-6))
     lead, trail = (middle_ns - begin_ns) / bin_ns, (end_ns - middle_ns) / bin_ns
 
-    spread = float(max((late_ns - early_ns) / 2 / bin_ns, 0.5))
+    spread = max(spread_ns / bin_ns, 0.5)
 
     def arrived(t: NDArray[np.floating]) -> NDArray[np.float64]:
         return np.asarray(pulse.cdf(middle_ns + t * bin_ns), np.float64)
@@ -127,7 +125,6 @@ def timing_tables(calibration: Calibration) -> Timing:
 
     near_shape = np.trim_zeros(near_peak.shape, "b") if near_peak else np.zeros(0)
     t = np.arange(-lead - 1, trail, 1 / PHASES)
-    square = share(t) ** 2
     lags = np.arange(1, (calibration.dead_time.dead_ns + 8 * calibration.dead_time.rearm_ns) / bin_ns + 2)
     still_dead = calibration.dead_time.still_dead(lags + 0.5, bin_ns)  # a shot may re-arm and fire in the same bin
     taps = min(np.ceil(2 * spread), WIDTH)
@@ -143,10 +140,9 @@ def timing_tables(calibration: Calibration) -> Timing:
         lead=float(lead),
         trail=float(trail),
         spread=spread,
-        square_lag=float(np.average(t + 0.5, weights=square)),
         reach=3 * spread,
         peak_share=float(share(t).max()),
-        core_bins=float(PHASES / square.sum()),
+        core_bins=float(PHASES / (share(t) ** 2).sum()),
         template=_floats(share(np.arange(-taps, taps + 1) - 0.5)),
         still_dead=_floats(np.pad(still_dead, (DEAD_ZERO + 1, 2 * WIDTH))),
         dead_bins=float(still_dead.sum()),

@@ -31,10 +31,10 @@ from ads6311_drivers.lanes import (
 MAX_FLUX = 1e4
 TAIL_ERROR = 0.2  # how well one pulse's fit predicts its light in another window
 TAIL_SHAPE_ERROR = 0.1
-LAG_BINS = 0.5
+LAG_BINS = 0.5  # the usual lag of a return behind what its leading edge says
 STEPS = 4
 STRONG_TAIL = 0.04  # of the shots: a fainter window may as well be a surface that glare is in front of
-SURELY_SATURATED = 8.0  # behind less flux, a surface gets the benefit of the doubt
+SURELY_SATURATED = 8.0  # behind less flux, a surface gets the benefit of the doubt; behind more, the tail does
 LEAST_COUNTS = 100.0  # fewer do not measure a tail to TAIL_ERROR
 
 
@@ -76,7 +76,7 @@ def gauge_tail(
     if not anywhere(strong | foreseen):
         return strong
 
-    # Gauss-Newton in ln flux and in how far the return lags behind what its leading edge says, which glare may have made.
+    # Gauss-Newton in ln flux, and in the return's lag behind its leading edge, which may be that of glare.
     new, lag, as_tail = clip(old * counted / maximum(predicted, 1.0), old * 0.3, MAX_FLUX), splat(0.0), splat(0.0)
     for _ in range(STEPS):
         pulse(timing, offset - (_edge(timing, new) - _edge(timing, old) + lag), window.bins, own, later)
@@ -94,7 +94,7 @@ def gauge_tail(
         new, lag = minimum(new * (2.0 + grow) / (2.0 - grow), MAX_FLUX), lag + delay
 
     explained = strong & (as_tail < as_pulse + maximum(old - SURELY_SATURATED, 0.0))
-    raised = explained & ((new > old * (1 + TAIL_ERROR)) | (lag > LAG_BINS))
+    raised: Mask = explained & ((new > old * (1 + TAIL_ERROR)) | (lag > LAG_BINS))
     gauged = explained | (foreseen & (new < old * (1 + TAIL_ERROR)) & (lag < LAG_BINS))
     trust = where(raised, 1.0, error * error / (error * error + old * old * TAIL_ERROR**2))
     new = where(gauged, old + (new - old) * trust, old)

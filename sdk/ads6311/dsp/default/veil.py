@@ -48,9 +48,9 @@ TIME, COVER, BEHIND, LEVEL = range(4)
 def find_veil(
     band: int, frame: Counts, timing: Timing, verdicts: Verdicts, room: Floats, veils: Floats, index: int
 ) -> float:
-    """The time of a layer among a band's surfaces that must be glare, or NaN. Its flux goes into `veils` [index, column].
+    """The time of a layer among a band's surfaces that must be glare, or NaN.
 
-    `room` is [4, GROUPS].
+    Its flux goes into `veils` [index, column]. `room` is [4, GROUPS].
     """
     first, last = frame.read_cols[band, 0] // WIDTH, frame.read_cols[band, 1] // WIDTH
     if (last - first) * WIDTH < LEAST_COLS:
@@ -87,7 +87,7 @@ def _member(timing: Timing, verdicts: Verdicts, at: tuple[int, int, int], time: 
 
 @helper
 def _is_layer(band: int, first: int, last: int, time: float, timing: Timing, verdicts: Verdicts, room: Floats) -> bool:
-    """Fill in each group's sum of times, its pixels in the layer, and those that see behind it; the middle row first."""
+    """Fill in each group's sum of times, its pixels in the layer, and those that see behind it."""
     for field in (TIME, COVER, BEHIND):
         store(room, (field, 0), splat(0.0))
     for step in range(BAND_ROWS):

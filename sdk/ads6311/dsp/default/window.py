@@ -11,7 +11,7 @@ from typing import NamedTuple
 from ads6311.dsp.default.light import clear
 from ads6311.dsp.default.state import Counts, Group, Measured
 from ads6311.dsp.default.tables import DEAD_ZERO, Timing
-from ads6311_drivers.geometry import COLS, MAX_COUNT
+from ads6311_drivers.geometry import COLS, MAX_COUNT, WINDOW_LEAD_BINS
 from ads6311_drivers.kernels import helper, macro, routine
 from ads6311_drivers.lanes import (
     WIDTH,
@@ -33,7 +33,7 @@ from ads6311_drivers.lanes import (
 
 REARM_ERROR = 0.5  # bins: the counts do not tell when in its bin a shot fired, and so when it is back
 DEAD_ERROR, CLIPPED_DEAD_ERROR = 0.005, 0.03  # of the shots that an earlier echo has left dead
-NEGLIGIBLE = 0.001  # of the shots: so few dead ones change no later window
+NEGLIGIBLE = 0.002  # of the shots: so few dead ones change no later window
 
 
 class Window(NamedTuple):
@@ -68,16 +68,25 @@ def read_counts(frame: Counts, row: int, left: int, slot: Lanes, counts: Vectors
     take_runs(frame.windows, window_index(frame, row, left, slot) * bins, bins, counts)
 
 
+@helper
+def _read_unclipped(frame: Counts, measured: Measured, at: Group, counts: Vectors) -> None:
+    read_counts(frame, at[1], at[2], load(measured.slot, at), counts)
+    beyond = load(measured.unclipped, at)
+    for i in range(frame.windows.shape[3] * anywhere(beyond > 0.0)):
+        counts[i] = where(counts[i] < MAX_COUNT, counts[i], counts[i] + beyond)
+
+
 @routine
 def add_dead(timing: Timing, fired: Vectors, fired_bins: int, lag: Lanes, bins: int, dead: Vectors) -> None:
     """dead[i] += sum over j of fired[j] still_dead[lag + i - j], for i from 0 to `bins` inclusive."""
     kept = vectors()
     first = clip(lag + (DEAD_ZERO + 1 - fired_bins), 0.0, len(timing.still_dead) - 2 * WIDTH)
     take_runs(timing.still_dead, first, fired_bins + bins, kept)
-    for j in range(0, fired_bins, 2):
-        one, two = fired[j], fired[j + 1]
+    for j in range(0, fired_bins, 4):
+        a, b, c, d = fired[j], fired[j + 1], fired[j + 2], fired[j + 3]
         for i in range(bins + 1):
-            dead[i] = dead[i] + one * kept[fired_bins - 1 - j + i] + two * kept[fired_bins - 2 - j + i]
+            n = fired_bins - 1 - j + i
+            dead[i] += (a * kept[n] + b * kept[n - 1]) + (c * kept[n - 2] + d * kept[n - 3])
 
 
 @macro
@@ -97,7 +106,7 @@ def _count_armed(
 ) -> None:
     ambient, counts, dead = load(frame.ambient, at[1:]), window.counts, vectors()
     error = _dead_from_earlier(frame, timing, measured, at, wanted, dead)
-    read_counts(frame, at[1], at[2], load(measured.slot, at), counts)
+    _read_unclipped(frame, measured, at, counts)
     armed, fired = idle - dead[0], splat(0.0)
     for i in range(window.bins):
         fired = fired + counts[i] - ambient
@@ -127,14 +136,16 @@ def _dead_from_earlier(
         earlier = wanted & (first >= 0.0) & (first < start) & (start - first < longest)
         if not anywhere(earlier):
             continue
-        waited = maximum(start - first - (bins - 2 + timing.blind_bins), 0.0) * (1 / timing.rearm_bins)
+        waited = maximum(start - first - (WINDOW_LEAD_BINS + timing.spread + timing.blind_bins), 0.0) * (
+            1 / timing.rearm_bins
+        )
         earlier = earlier & (load(measured.counts, (other, row, left)) * decay(waited) > NEGLIGIBLE * frame.shots)
         if anywhere(earlier):
             end = start  # where windows overlap, a bin counts in the last of them
             for another in range(len(measured.start)):
                 later = load(measured.start, (another, row, left))
                 end = where(later > first, minimum(end, later), end)
-            read_counts(frame, row, left, load(measured.slot, (other, row, left)), fired)
+            _read_unclipped(frame, measured, (other, row, left), fired)
             for j in range(bins):
                 error = where(earlier & (fired[j] >= MAX_COUNT), CLIPPED_DEAD_ERROR, error)
                 fired[j] = where(earlier & (end - first > j), fired[j] - load(frame.ambient, (row, left)), 0.0)

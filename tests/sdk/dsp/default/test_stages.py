@@ -13,6 +13,7 @@ from ads6311.dsp.default.decide import (
     HINT_SIGMAS,
     MOST_SUPPORT,
     NEAR_WEIGHT,
+    ONE_SIDED,
     SUPPORT_CONTRAST,
     SURFACE_SIGMAS,
     decide,
@@ -23,7 +24,7 @@ from ads6311.dsp.default.finish import finish
 from ads6311.dsp.default.measure import measure
 from ads6311.dsp.default.separate import separate
 from ads6311.dsp.default.sources import SEED_SHARE, seed
-from ads6311.dsp.default.state import BRIGHT, SLICES, Chosen, Counts, Dirt, Measured, Pulses, Verdicts, planes
+from ads6311.dsp.default.state import BRIGHT, SLICES, Chosen, Counts, Dirt, Measured, Pulses, Round, Verdicts, planes
 from ads6311.dsp.default.tables import optics_tables, timing_tables
 from ads6311.dsp.default.window import Window
 from ads6311.dsp.method import Estimate
@@ -53,11 +54,18 @@ class Work:
     @classmethod
     def empty(cls, shots=3600.0):
         windows, ambient = np.zeros((192, 256, 2, 12), np.uint16), np.zeros((192, 256), np.float32)
-        frame = Counts(np.full((192, 256, 2), -1, np.int16), windows, ambient, shots, np.tile([0, 256], (16, 1)))
-        measured = Measured(
-            *planes(9, 2), np.zeros((32, 2, SLICES + 16), np.float32), np.zeros((32, SLICES), np.float32)
+        frame = Counts(
+            np.full((192, 256, 2), -1, np.int16),
+            windows,
+            ambient,
+            shots,
+            *(np.tile([0, 256], (n, 1)) for n in (16, 32)),
+            False,
         )
-        measured.start[:], measured.slot[1] = -1, 1
+        measured = Measured(
+            *planes(12, 2), np.zeros((32, 3, SLICES + 16), np.float32), np.zeros((32, SLICES), np.float32)
+        )
+        measured.start[:], measured.slot[1], measured.clutter[:] = -1, 1, 0.02
         return cls(frame, measured, Pulses(*planes(2, 2)), Verdicts(*planes(5, 2)))
 
 
@@ -121,9 +129,21 @@ def glared(unit, flux, window=lambda glare: glare):
     glare = window(naive_glare(unit, work.sources.flux[0, :, :256], rows))
     work.measured.flux[0, rows, :256] = work.sources.flux[0, rows, :256] + glare
     work.measured.error[0], work.measured.armed[0] = np.sqrt(work.measured.flux[0] / 3600), 3600
-    fits = np.zeros((32, 4), np.float32)
-    separate(0, 1, work.frame, unit.timing, unit.optics, work.measured, work.sources, Dirt(), True, work.verdicts, fits)
-    return work.verdicts.glare[0, rows, :256] / glare - 1, fits[15, :3] / max(fits[15, 3], 1)
+    fits = np.zeros((32, 5), np.float32)
+    separate(
+        0,
+        1,
+        work.frame,
+        unit.timing,
+        unit.optics,
+        work.measured,
+        work.sources,
+        Dirt(),
+        Round(False, True, True, 1),
+        work.verdicts,
+        fits,
+    )
+    return work.verdicts.glare[0, rows, :256] / glare - 1, fits[15, :4] / max(fits[15, 4], 1)
 
 
 @pytest.mark.parametrize(
@@ -136,7 +156,7 @@ def test_predicted_glare_is_the_direct_sum(unit, flux, typical, worst):
 
 
 def test_a_dirty_window_is_found_from_the_halo(unit):
-    error, (gain, _, _) = glared(unit, 20.0, lambda glare: 1.8 * glare + np.median(glare, 1, keepdims=True).mean())
+    error, (gain, *_) = glared(unit, 20.0, lambda glare: 1.8 * glare + np.median(glare, 1, keepdims=True).mean())
     assert np.median(abs(error)) < 0.1
     assert gain == pytest.approx(1.8, abs=0.25)
 
@@ -164,7 +184,7 @@ def search(timing, arrays):
         for i, value in enumerate(values):
             rows[row][i] = splat(value)
     counts, armed, light, amount_error, time_error, bin_error, zero = rows
-    window = Window(counts, armed, zero, armed, zero, 16, splat(0.0), splat(0.0))
+    window = Window(counts, armed, zero, armed, zero, zero, 16, splat(0.0), splat(0.0))
     flux, time, sigmas = find_pulse(timing, window, Clutter(light, amount_error, time_error, bin_error), zero[0] < 1)
     return lane(flux, 5), lane(time, 5), lane(sigmas, 5)
 
@@ -215,7 +235,8 @@ def test_a_pixel_reports_its_best_echo_of_those_that_stand_alone_or_with_their_n
         accepted = []
         for own, when, alone in zip(flux[:, row, col], time[:, row, col], sigmas[:, row, col], strict=True):
             alike = (abs(time - when) < unit.timing.spread) & (flux < SUPPORT_CONTRAST * own)
-            support = (alike * weight * np.clip(sigmas - HINT_SIGMAS, 0, MOST_SUPPORT)).sum()
+            each = alike * weight * np.clip(sigmas - HINT_SIGMAS, 0, MOST_SUPPORT)
+            support = each.sum() - ONE_SIDED * max(abs((each * np.sign(to)).sum()) for to in (rows - row, cols - col))
             helped = alone > HINT_SIGMAS and sigmas[:, row, col].max() < SURFACE_SIGMAS
             accepted += [(alone * (1 + own), when)] * int(alone + helped * support >= SURFACE_SIGMAS)
         expected[row, col] = max(accepted, default=(0, np.nan))[1]
@@ -264,3 +285,11 @@ def test_steadying_takes_noise_off_faint_ranges_and_keeps_slopes_edges_and_poles
     error = (decided(unit, work)[:40] - true) / noise
     assert noise_kept[0] < error.std() < noise_kept[1]
     assert abs(error.mean(0)).max() < 0.6
+
+
+def test_a_wall_is_not_carried_across_someone_who_stands_in_front_of_it(unit):
+    work = Work.empty()
+    flux, time, sigmas, glare, when = (plane[:, 50:61, 7] for plane in work.verdicts)
+    glare[:, 1:10], when[:, 1:10] = [[1.0], [0.01]], [[60.0], [90.0]]
+    flux[0, ::10], time[0, ::10], sigmas[0, ::10] = 0.04, 90.0, 12.0
+    assert np.isnan(decided(unit, work)[51:60, 7]).all()
