@@ -14,6 +14,7 @@ from typing import Any, TypeVar, cast
 
 import numba
 from numba.core import event
+from numba.extending import intrinsic
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -69,6 +70,20 @@ def routine(function: Function) -> Function:
 def macro(function: Function) -> Function:
     """A helper whose body becomes its caller's, so that it may return `lanes.vectors`."""
     return cast(Function, numba.njit(inline="always")(function))
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def claim(typing: Any, counter: Any) -> Any:
+    """claim(counter), in kernels: counter[0], which is then one more, in one step that no other thread can split.
+
+    Threads that take their work so finish together, even if one of them has to share its core.
+    """
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        first = context.make_array(counter)(context, builder, values[0]).data
+        return builder.atomic_rmw("add", first, context.get_constant(counter.dtype, 1), "monotonic")
+
+    return counter.dtype(counter), generate
 
 
 def core_count() -> int:

@@ -65,7 +65,8 @@ class Default:
         tasks = min(threads or core_count(), BANDS)
 
         def each_band(stage: Callable[..., None], *arguments: object) -> None:
-            run_tasks(lambda first: stage(first, tasks, *arguments), tasks, threads)
+            queue = np.zeros(1, np.int64)
+            run_tasks(lambda _: stage(queue, *arguments), tasks, threads)
 
         each_band(measure, frame, timing, measured)
         each_band(seed, optics, measured, sources)

@@ -9,19 +9,19 @@ from ads6311_drivers.lanes import Lanes, clip, decay, logarithm, magnitude, maxi
 GLARE_TIME_ERROR = 0.03  # standard deviations of the pulse
 
 # The logarithm of the risk is linear in these three: a Poisson regression on the simulator's cases.
-BY_LOG_SIGMAS, BY_GLARE_SHARE, BY_MOVED_SPREADS = -4.65, 0.4, 4.3
-BASE, MOST_RISK = -0.3, 0.05
+BY_LOG_SIGMAS, BY_LOG_GLARE, BY_MOVED_SPREADS = -4.5, 0.36, 3.6
+BASE, MOST_RISK = -2.1, 0.1
 SIGMAS = (4.0, 100.0)  # a weaker echo is a surface only with the support of its neighbours, and then as safe
 
 
 @helper
-def confidence_in(timing: Timing, sigmas: Lanes, flux: Lanes, glare: Lanes, moved: Lanes) -> Lanes:
+def confidence_in(timing: Timing, sigmas: Lanes, glare_counts: Lanes, moved: Lanes) -> Lanes:
     """The chance that an accepted echo is within 25 cm of a surface that its pixel sees.
 
-    `moved` is how far its time is from that of the echo as a whole.
+    `glare_counts` is the most in any echo of the pixel, and `moved` how far its time is from that of the echo as a whole.
     """
     log_risk = logarithm(clip(sigmas, SIGMAS[0], SIGMAS[1])) * BY_LOG_SIGMAS + BASE
-    log_risk += glare / maximum(glare + flux, 1e-20) * BY_GLARE_SHARE
+    log_risk += logarithm(glare_counts + 1.0) * BY_LOG_GLARE
     log_risk += minimum(magnitude(moved) * (1 / timing.spread), 1.0) * BY_MOVED_SPREADS
     confidence: Lanes = 1.0 - minimum(decay(maximum(0.0 - log_risk, 0.0)), MOST_RISK)
     return confidence

@@ -5,12 +5,12 @@ from __future__ import annotations
 import numpy as np
 
 from ads6311.dsp.default.confidence import confidence_in, range_variance
-from ads6311.dsp.default.state import Chosen, Counts, Group, Measured, Verdicts
+from ads6311.dsp.default.state import Chosen, Counts, Group, Measured, Queue, Verdicts
 from ads6311.dsp.default.tables import BANDS, Timing
 from ads6311.dsp.depth import Returns
 from ads6311.dsp.method import Estimate
 from ads6311_drivers.geometry import BAND_ROWS, COLS, ROWS
-from ads6311_drivers.kernels import helper, kernel, routine
+from ads6311_drivers.kernels import claim, helper, kernel, routine
 from ads6311_drivers.lanes import (
     WIDTH,
     Lanes,
@@ -41,8 +41,7 @@ BLINDING_SIGMAS = 2.0  # nor does glare that is within the noise of daylight
 
 @kernel
 def decide(
-    first_band: int,
-    band_step: int,
+    queue: Queue,
     frame: Counts,
     timing: Timing,
     measured: Measured,
@@ -51,7 +50,10 @@ def decide(
     out: Estimate,
 ) -> None:
     """Fill `chosen`, and `out` but for its range. Its returns are planes, in the frame's order."""
-    for band in range(first_band, BANDS, band_step):
+    while True:
+        band = claim(queue)
+        if band >= BANDS:
+            return
         for row in range(band * BAND_ROWS, (band + 1) * BAND_ROWS):
             _decide_row(frame, timing, measured, verdicts, row, chosen, out)
 
@@ -62,9 +64,10 @@ def _decide_row(
 ) -> None:
     echoes, nothing, hiding = len(verdicts.flux), splat(np.nan), vectors()
     for left in range(0, COLS, WIDTH):
-        clearest = best = intensity = confidence = zero = splat(0.0)
+        clearest = most_glare = best = intensity = confidence = zero = splat(0.0)
         for echo in range(echoes):
             clearest = maximum(clearest, load(verdicts.sigmas, (echo, row, left)))
+            most_glare = maximum(most_glare, load(verdicts.glare, (echo, row, left)) * frame.shots)
             _report(out.returns, (echo, row, left), nothing, zero, zero, zero)
         range_m = variance_m2 = nothing
         for echo in range(echoes):
@@ -83,7 +86,7 @@ def _decide_row(
             surface, sure = (sigmas >= SURFACE_SIGMAS) & (time > timing.zero), zero
             here_m = (where(surface | ~(glare > 0.0), time, glare_time) - timing.zero) * timing.m_per_bin
             if anywhere(surface):
-                sure = where(surface, confidence_in(timing, alone, flux, glare, time - load(measured.time, at)), 0.0)
+                sure = where(surface, confidence_in(timing, alone, most_glare, time - load(measured.time, at)), 0.0)
                 variance = range_variance(timing, flux, glare, load(measured.clutter, at), load(measured.armed, at))
                 # Nothing is seen behind a surface that fires every shot, however clear its echo seems.
                 rank = alone * (1.0 + maximum(flux - glare, 0.0)) * where(glare > flux, BURIED_RANK, 1.0)

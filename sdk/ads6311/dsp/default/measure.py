@@ -6,13 +6,13 @@ import numpy as np
 
 from ads6311.dsp.default.light import own_light, read_shape, summed
 from ads6311.dsp.default.pileup import LOOSE_PRIOR, LOOSE_TIME, Belief, Fit, fit_saturated, guess_saturated, undo_pileup
-from ads6311.dsp.default.ranking import rank_windows
-from ads6311.dsp.default.state import BRIGHT, SLICES, Counts, Group, Measured, Pulses, time_slice
+from ads6311.dsp.default.ranking import may_be_glared, rank_windows
+from ads6311.dsp.default.state import BRIGHT, SLICES, Counts, Group, Measured, Pulses, Queue, time_slice
 from ads6311.dsp.default.tables import BANDS, Timing
 from ads6311.dsp.default.tail import MAX_FLUX, TAIL_ERROR, gauge_tail
 from ads6311.dsp.default.window import Window, open_window
 from ads6311_drivers.geometry import BAND_ROWS, COLS, MAX_COUNT
-from ads6311_drivers.kernels import helper, kernel
+from ads6311_drivers.kernels import claim, helper, kernel
 from ads6311_drivers.lanes import (
     WIDTH,
     Lanes,
@@ -38,15 +38,19 @@ FAINT = BRIGHT / 10  # nor is one with less flux
 
 
 @kernel
-def measure(first_band: int, band_step: int, frame: Counts, timing: Timing, measured: Measured) -> None:
-    """Fill `measured`, but for `typical`, in every `band_step`-th band."""
-    for band in range(first_band, BANDS, band_step):
+def measure(queue: Queue, frame: Counts, timing: Timing, measured: Measured) -> None:
+    """Fill `measured`, but for `typical`, for the bands of the queue."""
+    while True:
+        band = claim(queue)
+        if band >= BANDS:
+            return
         for at in range(0, 3 * (SLICES + WIDTH), WIDTH):
             store(measured.energy, (band, 0, at), splat(0.0))
+        glared = frame.partial or may_be_glared(frame, band)
         for row in range(band * BAND_ROWS, (band + 1) * BAND_ROWS):
             for left in range(0, COLS, WIDTH):
                 # Strongest first, so that the tail of one echo is known, and not taken for another.
-                candidates = rank_windows(frame, timing, measured, row, left)
+                candidates = rank_windows(frame, timing, measured, row, left, glared)
                 for echo in range(len(measured.flux)):
                     store(measured.flux, (echo, row, left), splat(0.0))
                     store(measured.time, (echo, row, left), splat(0.0))

@@ -15,12 +15,12 @@ from ads6311.dsp.default.dim import DIM_SLICES, Dim, spread_dim
 from ads6311.dsp.default.judge import judge_row
 from ads6311.dsp.default.rescale import SAMPLE_FIELDS, rescale
 from ads6311.dsp.default.sources import keep_sources, next_sources
-from ads6311.dsp.default.state import SLICES, Counts, Dirt, Measured, Pulses, Round, Verdicts
+from ads6311.dsp.default.state import SLICES, Counts, Dirt, Measured, Pulses, Queue, Round, Verdicts
 from ads6311.dsp.default.tables import BANDS, BLOCKS, DIRT_COLS, Optics, Timing
 from ads6311.dsp.default.veil import MOST_VEILS, VEIL_SLACK, find_veil
 from ads6311.dsp.depth import Floats
 from ads6311_drivers.geometry import BAND_ROWS, COLS
-from ads6311_drivers.kernels import kernel
+from ads6311_drivers.kernels import claim, kernel
 from ads6311_drivers.lanes import WIDTH
 
 STILL_CLEAN = 1.15  # with less glare than this over the calibrated, the first round's dim sources stand
@@ -28,8 +28,7 @@ STILL_CLEAN = 1.15  # with less glare than this over the calibrated, the first r
 
 @kernel
 def separate(
-    first_band: int,
-    band_step: int,
+    queue: Queue,
     frame: Counts,
     timing: Timing,
     optics: Optics,
@@ -61,7 +60,10 @@ def separate(
     scatter = optics.scatter * (window.gain + usual.narrow + usual.wide + usual.haze)
     veil_times, veils = np.empty(MOST_VEILS, single), np.empty((MOST_VEILS, COLS), single)
     room = np.empty((4, WIDTH), single)
-    for band in range(first_band, BANDS, band_step):
+    while True:
+        band = claim(queue)
+        if band >= BANDS:
+            return
         if turn.last:
             spread_dim(band, frame, optics, sources, window, dim)
         for index in range(MOST_VEILS):

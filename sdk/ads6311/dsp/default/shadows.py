@@ -45,7 +45,7 @@ LOUDEST_SIGMAS = 3.5  # so that one pixel cannot carry a vote
 CHANCE_VOTE, VOTE_SPREAD = 0.2, 2.0  # what a pixel of noise gives any one time, and the margin over that, for each
 RUNNER_UP = 0.6  # of the winner's votes: a closer result says nothing
 # The shares that are right on the simulator. A guess, which rests on brightness alone, is not passed on to other rows.
-BRIDGE_CONFIDENCE, HOLE_CONFIDENCE, GUESS_CONFIDENCE = 0.985, 0.93, 0.9
+BRIDGE_CONFIDENCE, HOLE_CONFIDENCE, GUESS_CONFIDENCE = 0.98, 0.9, 0.96
 
 
 @routine
@@ -256,7 +256,7 @@ def _fill(
             return
         for near in range(max(row - 1, 0), min(row + 2, ROWS)):
             if (
-                out.confidence[near, col] > GUESS_CONFIDENCE + 0.01
+                out.confidence[near, col] != np.float32(GUESS_CONFIDENCE)
                 and _in_front(timing, out.range_m[near, col], glare_m)
                 and not _is_ground(timing, out, near, left, right, glare_m)
             ):

@@ -11,12 +11,13 @@ from ads6311.dsp.default.state import (
     Counts,
     Measured,
     Pulses,
+    Queue,
     Verdicts,
     typical_flux,
 )
 from ads6311.dsp.default.tables import BANDS, Optics
 from ads6311_drivers.geometry import BAND_ROWS, COLS
-from ads6311_drivers.kernels import helper, kernel, routine
+from ads6311_drivers.kernels import claim, helper, kernel, routine
 from ads6311_drivers.lanes import (
     WIDTH,
     anywhere,
@@ -36,9 +37,12 @@ DAMPING = 0.8  # a bright source's neighbours correct the same error in the same
 
 
 @kernel
-def seed(first_band: int, band_step: int, optics: Optics, measured: Measured, sources: Pulses) -> None:
+def seed(queue: Queue, optics: Optics, measured: Measured, sources: Pulses) -> None:
     """The first sources: bright echoes with about the flux that is typical of the light near their time and band."""
-    for band in range(first_band, BANDS, band_step):
+    while True:
+        band = claim(queue)
+        if band >= BANDS:
+            return
         _find_typical(measured, band)
         for echo in range(len(measured.flux)):
             for row in range(band * BAND_ROWS, (band + 1) * BAND_ROWS):

@@ -18,6 +18,7 @@ from ads6311_drivers.lanes import WIDTH, Lanes, clip, floor, take
 
 SLICES = 768  # of time, one bin each: the longest histogram, and a margin
 BRIGHT = 1.5  # photons a shot: the error of pooling dimmer sources stays within the slack of their glare
+Queue = NDArray[np.int64]  # [1]: the next band that no thread has claimed
 Group = tuple[int, int, int]  # the echo, the row and the first column
 DELAY, FLUX = 0, 1  # the two moments in which glare is summed: flux times its delay, and flux
 

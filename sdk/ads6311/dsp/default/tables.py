@@ -1,6 +1,7 @@
 """A calibration, laid out for the kernels.
 
-Inside the default method, time is in bins and names the middle of a pulse's main peak as a pixel without skew would stamp it.
+Inside the default method, time is in bins, and names the middle of a pulse's main peak as a pixel without skew would
+stamp it.
 Light is in photons a shot.
 """
 
@@ -64,6 +65,8 @@ class Timing(NamedTuple):
     """Its main part in an odd number of bins, of which the middle one holds its own middle."""
     still_dead: Floats
     """The share of fired shots that is not armed n bins later, at `DEAD_ZERO + n`."""
+    dead_after_pulse: Shape
+    """The same for the shots that a faint pulse fired, with time from its middle."""
     dead_bins: float
     """The sum of `still_dead`."""
     blind_bins: int
@@ -123,6 +126,9 @@ def timing_tables(calibration: Calibration) -> Timing:
     def near(t: NDArray[np.floating]) -> NDArray[np.float64]:
         return np.asarray(np.interp(t, np.arange(-1, len(near_shape) + 1), np.pad(near_shape, 1)))
 
+    def dead_after_pulse(t: NDArray[np.floating]) -> NDArray[np.float64]:
+        return np.asarray(share(t[..., None] - lags) @ still_dead)
+
     near_shape = np.trim_zeros(near_peak.shape, "b") if near_peak else np.zeros(0)
     t = np.arange(-lead - 1, trail, 1 / PHASES)
     lags = np.arange(1, (calibration.dead_time.dead_ns + 8 * calibration.dead_time.rearm_ns) / bin_ns + 2)
@@ -145,6 +151,7 @@ def timing_tables(calibration: Calibration) -> Timing:
         core_bins=float(PHASES / (share(t) ** 2).sum()),
         template=_floats(share(np.arange(-taps, taps + 1) - 0.5)),
         still_dead=_floats(np.pad(still_dead, (DEAD_ZERO + 1, 2 * WIDTH))),
+        dead_after_pulse=_shape(dead_after_pulse, 0, len(still_dead)),
         dead_bins=float(still_dead.sum()),
         blind_bins=int((still_dead > 1 - 1e-6).sum()),
         rearm_bins=calibration.dead_time.rearm_ns / bin_ns,

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from ads6311.dsp.default.light import clear
+from ads6311.dsp.default.light import add_shape, clear
 from ads6311.dsp.default.state import Counts, Group, Measured
 from ads6311.dsp.default.tables import DEAD_ZERO, Timing
 from ads6311_drivers.geometry import COLS, MAX_COUNT, WINDOW_LEAD_BINS
@@ -33,6 +33,7 @@ from ads6311_drivers.lanes import (
 
 REARM_ERROR = 0.5  # bins: the counts do not tell when in its bin a shot fired, and so when it is back
 DEAD_ERROR, CLIPPED_DEAD_ERROR = 0.005, 0.03  # of the shots that an earlier echo has left dead
+FEW = 0.04  # of the shots: an earlier echo with fewer counts may be taken to have the pulse's shape
 NEGLIGIBLE = 0.002  # of the shots: so few dead ones change no later window
 
 
@@ -130,7 +131,7 @@ def _dead_from_earlier(
     _, row, left = at
     start, bins, error, fired = load(measured.start, at), frame.windows.shape[3], splat(DEAD_ERROR), vectors()
     longest = len(timing.still_dead) - DEAD_ZERO - WIDTH
-    clear(dead, bins + 1)
+    clear(dead, bins + 4)
     for other in range(len(measured.start)):
         first = load(measured.start, (other, row, left))
         earlier = wanted & (first >= 0.0) & (first < start) & (start - first < longest)
@@ -140,7 +141,8 @@ def _dead_from_earlier(
             1 / timing.rearm_bins
         )
         earlier = earlier & (load(measured.counts, (other, row, left)) * decay(waited) > NEGLIGIBLE * frame.shots)
-        if anywhere(earlier):
+        counts = where(earlier, load(measured.counts, (other, row, left)), 0.0)
+        if anywhere(earlier & ((counts > FEW * frame.shots) | (start - first < bins))):
             end = start  # where windows overlap, a bin counts in the last of them
             for another in range(len(measured.start)):
                 later = load(measured.start, (another, row, left))
@@ -150,4 +152,6 @@ def _dead_from_earlier(
                 error = where(earlier & (fired[j] >= MAX_COUNT), CLIPPED_DEAD_ERROR, error)
                 fired[j] = where(earlier & (end - first > j), fired[j] - load(frame.ambient, (row, left)), 0.0)
             add_dead(timing, fired, bins, start - first, bins, dead)
+        elif anywhere(earlier):
+            add_shape(timing.dead_after_pulse, start - first - (WINDOW_LEAD_BINS + 0.5), counts, bins + 4, dead)
     return error

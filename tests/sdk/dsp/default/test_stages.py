@@ -90,7 +90,7 @@ def measure_pixel(unit, pulses, daylight, shots):
     for echo, (_, time) in enumerate(pulses):
         first = int(time) - 6 + np.convolve(counts, [1, 2, 3, 2, 1], "same")[int(time) - 6 :][:9].argmax() - 6
         work.frame.start[7, 9, echo], work.frame.windows[7, 9, echo] = first, np.rint(counts[first : first + 12])
-    measure(1, 32, work.frame, unit.timing, work.measured)
+    measure(np.int64([0]), work.frame, unit.timing, work.measured)
     return work.measured.flux[:, 7, 9], work.measured.time[:, 7, 9]
 
 
@@ -131,8 +131,7 @@ def glared(unit, flux, window=lambda glare: glare):
     work.measured.error[0], work.measured.armed[0] = np.sqrt(work.measured.flux[0] / 3600), 3600
     fits = np.zeros((32, 5), np.float32)
     separate(
-        0,
-        1,
+        np.int64([0]),
         work.frame,
         unit.timing,
         unit.optics,
@@ -167,7 +166,7 @@ def test_seeds_are_the_echoes_near_the_typical_flux(unit):
     flux[:, 30:36], time[:, 30:36] = rng.lognormal(0, 2, (2, 6, 256)), rng.choice([50.5, 53.5, 90.5], (2, 6, 256))
     for power in (1, 2):
         np.add.at(work.measured.energy[5, power - 1], time.astype(int) + 8, flux**power)
-    seed(0, 1, unit.optics, work.measured, work.sources)
+    seed(np.int64([0]), unit.optics, work.measured, work.sources)
     for group in ((time > 0) & (time < 60), time > 60):
         typical = (flux[group] ** 2).sum() / flux[group].sum()
         chosen = flux[group] > max(SEED_SHARE * typical, BRIGHT)
@@ -216,7 +215,7 @@ def test_the_search_is_generalised_least_squares(unit, flux, time):
 def decided(unit, work, finished=True):
     images, layers = np.empty((4, 192, 256), np.float32), np.empty((4, 2, 192, 256), np.float32)
     out, chosen = Estimate(*images, Returns(*layers)), Chosen(*planes(3, 1, np.nan))
-    decide(0, 1, work.frame, unit.timing, work.measured, work.verdicts, chosen, out)
+    decide(np.int64([0]), work.frame, unit.timing, work.measured, work.verdicts, chosen, out)
     if finished:
         finish(work.frame, unit.timing, work.measured, work.verdicts, chosen, out)
     return (out.range_m if finished else chosen.range_m[0]) / unit.timing.m_per_bin + unit.timing.zero
