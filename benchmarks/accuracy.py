@@ -32,7 +32,7 @@ def run(case: Case, risks: list[np.ndarray]) -> dict[str, list[Figures]]:
     unit, results = replace(unit, halo=unit.halo.with_dirt(case.dirt)) if case.dirt else unit, {}
     for scene in case.scenes:
         with ads6311.SimulatedSensor(ALL_SCENES[scene], unit, case.settings) as sensor:
-            frame = next(iter(sensor))
+            frame = next(itertools.islice(sensor, 1, None))  # confidence was fitted on the noise of the first
             shots = calibration.pulses(frame.sampling) * frame.sampling.spads_per_pixel
             judge = Judge(sensor.truth(), TrueGlare(sensor.module), shots)
         depth, published = ours(frame), paper(frame)

@@ -18,7 +18,8 @@ SIGMAS = (4.0, 100.0)  # a weaker echo is a surface only with the support of its
 def confidence_in(timing: Timing, sigmas: Lanes, glare_counts: Lanes, moved: Lanes) -> Lanes:
     """The chance that an accepted echo is within 25 cm of a surface that its pixel sees.
 
-    `glare_counts` is the most in any echo of the pixel, and `moved` how far its time is from that of the echo as a whole.
+    `glare_counts` is the most in any echo of the pixel, and `moved` how far its time is from that of the echo as a
+    whole.
     """
     log_risk = logarithm(clip(sigmas, SIGMAS[0], SIGMAS[1])) * BY_LOG_SIGMAS + BASE
     log_risk += logarithm(glare_counts + 1.0) * BY_LOG_GLARE
