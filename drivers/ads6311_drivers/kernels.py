@@ -48,7 +48,7 @@ def source_digest(folder: Path) -> str:
 
 def kernel(function: Function) -> Function:
     """Compile a function that Python calls, and keep the machine code on disk."""
-    _kernel_names[function] = function.__name__
+    _kernel_names[function] = function.__module__
     # numba watches only the kernel's own file, and would run stale code after a change to a helper beside it.
     function.__qualname__ += "_" + source_digest(Path(function.__code__.co_filename).parent)
     try:

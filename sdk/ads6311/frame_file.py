@@ -48,6 +48,8 @@ class Scalars(BaseModel):
 
 def save_frame(frame: Frame, path: str | os.PathLike[str]) -> None:
     """Write a raw frame, whole or not at all, so that `ads6311.open` gives it back."""
+    if not isinstance(frame, Frame):
+        raise InputError(f"A {type(frame).__name__} is no raw frame. Give a depth frame's `frame`, or use save_depth.")
     if not os.fspath(path).lower().endswith(".npz"):
         raise InputError(f"A frame is saved as .npz, which {path} does not end in. Change the name.")
     values = {**vars(frame), **vars(frame.sampling), "sampling": None}

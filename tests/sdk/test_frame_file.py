@@ -124,3 +124,14 @@ def test_a_damaged_file_gives_an_input_error_or_the_right_counts(tmp_path, data)
 def test_a_frame_is_not_saved_under_a_name_that_open_would_refuse(reopen, tmp_path):
     with pytest.raises(ads6311.InputError, match="npz"):
         ads6311.save_frame(reopen(ECHO), tmp_path / "frame.bin")
+
+
+def test_a_depth_frame_and_a_raw_one_are_not_saved_as_each_other(tmp_path):
+    with ads6311.open("sim://child", settings=ads6311.Settings(roi=ads6311.Roi(bands=1))) as sensor:
+        depth = next(sensor.depth(method="none"))
+    with pytest.raises(ads6311.InputError, match="no raw frame"):
+        ads6311.save_frame(depth, tmp_path / "a.npz")
+    for arguments in ((depth.frame, tmp_path / "a.npz"), (tmp_path / "a.npz", depth)):
+        with pytest.raises(ads6311.InputError, match="depth frames and then a path"):
+            ads6311.save_depth(*arguments)
+    assert not list(tmp_path.iterdir())

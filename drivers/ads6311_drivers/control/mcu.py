@@ -80,7 +80,7 @@ class Mcu:
         """Close the gate, before it is even known that this is the MCU, and ask what it is."""
         self._bus.use(lambda link: link.write_mcu(Register.LASER_ENABLE, 0))
         if self.read(Register.RUNNING_IMAGE) == mcu.Image.BOOTLOADER:
-            raise DeviceError("The module's MCU is in its bootloader. Finish its firmware update, or power-cycle it.")
+            raise DeviceError("The module's MCU is in its bootloader. Run its firmware update again.")
         if (mcu_type := self.read(Register.MCU_TYPE)) not in mcu.MCU_TYPES:
             raise DeviceError(
                 f"The MCU's type reads {mcu_type:#06x}, which is not one that this driver can keep safe. Check the "

@@ -6,8 +6,18 @@ from typing import Annotated
 
 import typer
 
-from ads6311.cli.console import JsonFlag, LensOption, report, show_progress
-from ads6311.cli.deglare import BinOption, BlindedFlag, CalibrationOption, FramesOption, MethodOption, PulsesOption
+from ads6311.cli.console import (
+    BinOption,
+    BlindedFlag,
+    CalibrationOption,
+    FramesOption,
+    JsonFlag,
+    LensOption,
+    MethodOption,
+    PulsesOption,
+    report,
+    show_progress,
+)
 
 
 def command(

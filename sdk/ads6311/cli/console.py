@@ -12,6 +12,18 @@ from typing import Annotated
 import typer
 
 JsonFlag = Annotated[bool, typer.Option("--json", help="Report as one JSON object.")]
+SourceArgument = Annotated[
+    str, typer.Argument(metavar="SOURCE", help="sim://SCENE, a rig file, a recording or a dump.")
+]
+CalibrationOption = Annotated[Path | None, typer.Option(metavar="FILE", help="In place of the source's own.")]
+MethodOption = Annotated[str, typer.Option(metavar="NAME", help="default, paper, photographic or none.")]
+FramesOption = Annotated[
+    int | None, typer.Option(min=1, metavar="N", help="How many. By default all of a file, or one from a sensor.")
+]
+PulsesOption = Annotated[int | None, typer.Option(metavar="N", help="Laser pulses a band, in place of a file's.")]
+BinOption = Annotated[float | None, typer.Option(metavar="T", help="The bin width, in place of a file's.")]
+ThreadsOption = Annotated[int | None, typer.Option(min=1, metavar="N", help="Cores to use. By default all.")]
+BlindedFlag = Annotated[bool, typer.Option("--blinded", help="Add blinded pixels to a point cloud or a .png.")]
 LensOption = Annotated[Path | None, typer.Option(metavar="FILE", help="The lens coefficients, which points need.")]
 
 _SECONDS_BETWEEN_LINES = 2.0  # often enough to show life, seldom enough for a build log

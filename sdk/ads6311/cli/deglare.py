@@ -5,20 +5,24 @@ from typing import Annotated
 
 import typer
 
-from ads6311.cli.console import JsonFlag, LensOption, report, show_progress
-
-CalibrationOption = Annotated[Path | None, typer.Option(metavar="FILE", help="In place of the source's own.")]
-MethodOption = Annotated[str, typer.Option(metavar="NAME", help="default, paper, photographic or none.")]
-FramesOption = Annotated[
-    int | None, typer.Option(min=1, metavar="N", help="How many. By default all of a file, or one from a sensor.")
-]
-PulsesOption = Annotated[int | None, typer.Option(metavar="N", help="Laser pulses a band, in place of a file's.")]
-BinOption = Annotated[float | None, typer.Option(metavar="T", help="The bin width, in place of a file's.")]
-BlindedFlag = Annotated[bool, typer.Option("--blinded", help="Add blinded pixels to a point cloud or a .png.")]
+from ads6311.cli.console import (
+    BinOption,
+    BlindedFlag,
+    CalibrationOption,
+    FramesOption,
+    JsonFlag,
+    LensOption,
+    MethodOption,
+    PulsesOption,
+    SourceArgument,
+    ThreadsOption,
+    report,
+    show_progress,
+)
 
 
 def command(
-    source: Annotated[str, typer.Argument(metavar="SOURCE", help="sim://SCENE, a rig file, a recording or a dump.")],
+    source: SourceArgument,
     output: Annotated[
         Path, typer.Option(metavar="PATH", help="Its suffix gives the format: .npz, .mcap, .ply, .pcd, .las or .png.")
     ],
@@ -29,7 +33,7 @@ def command(
     pulses: PulsesOption = None,
     bin_ns: BinOption = None,
     blinded: BlindedFlag = False,
-    threads: Annotated[int | None, typer.Option(min=1, metavar="N", help="Cores to use. By default all.")] = None,
+    threads: ThreadsOption = None,
     as_json: JsonFlag = False,
 ) -> None:
     """De-glare frames and write their depth."""

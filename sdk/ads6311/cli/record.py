@@ -10,8 +10,7 @@ from typing import Annotated
 import typer
 
 import ads6311
-from ads6311.cli.console import JsonFlag, LensOption, report, show_progress
-from ads6311.cli.deglare import BinOption, PulsesOption
+from ads6311.cli.console import BinOption, JsonFlag, LensOption, PulsesOption, report, show_progress
 
 
 def command(

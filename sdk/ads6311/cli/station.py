@@ -3,6 +3,7 @@
 import contextlib
 import traceback
 from collections.abc import Callable, Iterator
+from importlib import resources
 from pathlib import Path
 from typing import Annotated
 
@@ -111,9 +112,8 @@ def check(
 @command.command("recipe")
 def print_recipe() -> None:
     """Print the recipe for simulated units, to start one's own from."""
-    from ads6311.station.recipe import SIMULATED_RECIPE
-
-    typer.echo(SIMULATED_RECIPE.read_text("utf-8"), nl=False)
+    # By its path, as importing the station takes two seconds.
+    typer.echo((resources.files("ads6311") / "station" / "simulated.toml").read_text("utf-8"), nl=False)
 
 
 def _scan_serial() -> str:

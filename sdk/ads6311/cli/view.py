@@ -3,23 +3,33 @@
 import contextlib
 import os
 import sys
-from pathlib import Path
 from typing import Annotated
 
 import typer
 
 import ads6311
-from ads6311.cli.console import JsonFlag, LensOption, report, show_progress
+from ads6311.cli.console import (
+    BinOption,
+    CalibrationOption,
+    JsonFlag,
+    LensOption,
+    MethodOption,
+    PulsesOption,
+    SourceArgument,
+    ThreadsOption,
+    report,
+    show_progress,
+)
 
 
 def command(
-    source: Annotated[str, typer.Argument(metavar="SOURCE", help="sim://SCENE, a rig file, a recording or a dump.")],
-    calibration: Annotated[Path | None, typer.Option(metavar="FILE", help="In place of the source's own.")] = None,
-    method: Annotated[str, typer.Option(metavar="NAME", help="default, paper, photographic or none.")] = "default",
+    source: SourceArgument,
+    calibration: CalibrationOption = None,
+    method: MethodOption = "default",
     lens: LensOption = None,
-    pulses: Annotated[int | None, typer.Option(metavar="N", help="Laser pulses a band, for a dump.")] = None,
-    bin_ns: Annotated[float | None, typer.Option(metavar="T", help="The bin width, for a dump.")] = None,
-    threads: Annotated[int | None, typer.Option(min=1, metavar="N", help="Cores to use. By default all.")] = None,
+    pulses: PulsesOption = None,
+    bin_ns: BinOption = None,
+    threads: ThreadsOption = None,
     host: Annotated[
         str, typer.Option(metavar="ADDRESS", help="0.0.0.0 lets anyone on the network watch, pause and play.")
     ] = "127.0.0.1",

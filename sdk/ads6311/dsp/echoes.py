@@ -13,6 +13,7 @@ from ads6311_drivers.errors import InputError
 from ads6311_drivers.frames import EchoFrame, HistogramFrame
 from ads6311_drivers.geometry import COLS, ROWS, WINDOW_LEAD_BINS
 from ads6311_drivers.kernels import helper, kernel, run_tasks
+from ads6311_drivers.lanes import WIDTH, load, splat, total
 
 if TYPE_CHECKING:
     from ads6311.calibration import Calibration
@@ -96,7 +97,7 @@ def find_peaks(
     filtered = np.zeros(blocks * BLOCK_BINS + 2, np.uint16)
     peaks = np.zeros((blocks, BLOCK_BINS), np.uint16)
     highest = np.zeros(blocks, np.uint16)
-    sums = np.zeros(blocks, np.uint32)
+    sums = np.zeros(blocks, np.float32)
     tap_energy = 0.0
     for tap in taps:
         tap_energy += tap * tap
@@ -144,29 +145,29 @@ def _keep_maxima(filtered: NDArray[np.uint16], peaks: NDArray[np.uint16], highes
 
 
 @helper
-def _quiet_level(padded: NDArray[np.uint16], bins: int, sums: NDArray[np.uint32]) -> float:
+def _quiet_level(padded: NDArray[np.uint16], bins: int, sums: Floats) -> float:
     """Counts per bin in the blocks that are within chance of the emptiest."""
     whole = max(bins // BLOCK_BINS, 1)
     least = np.inf
     for block in range(whole):
-        count = np.uint32(0)
-        for i in range(BLOCK_BINS):
-            count = np.uint32(count + padded[np.uint64(block * BLOCK_BINS + i + TAPS // 2 + 1)])
-        sums[block] = count
-        least = min(least, float(count))
-    quiet = count_sum = 0
+        counts = splat(0.0)
+        for i in range(0, BLOCK_BINS, WIDTH):
+            counts += load(padded, (block * BLOCK_BINS + i + TAPS // 2 + 1,))
+        sums[block] = total(counts)
+        least = min(least, float(sums[block]))
+    quiet, count_sum, most = 0, 0.0, least + 5 * np.sqrt(least + 1)
     for block in range(whole):
-        if sums[block] <= least + 5 * np.sqrt(least + 1):
-            quiet, count_sum = quiet + 1, count_sum + sums[block]
+        quiet, count_sum = quiet + (sums[block] <= most), count_sum + sums[block] * (sums[block] <= most)
     return count_sum / (quiet * min(bins, BLOCK_BINS))
 
 
 @helper
 def _take_highest(peaks: NDArray[np.uint16], highest: NDArray[np.uint16], noise: float) -> int:
     """The bin of the highest peak left, which is then struck out with its neighbours; -1 if it is only noise."""
-    block = 0
-    for other in range(1, len(highest)):
-        block = other if highest[other] > highest[block] else block
+    key = 0  # the height above the place, so that the search has no branch
+    for other in range(len(highest)):
+        key = max(key, int(highest[other]) << 16 | 0xFFFF - other)
+    block = 0xFFFF - (key & 0xFFFF)
     if highest[block] <= noise:
         return -1
     at = np.uint16(BLOCK_BINS)

@@ -14,6 +14,7 @@ from ads6311.export.clouds import write_las, write_pcd, write_ply
 from ads6311.export.png import write_png
 from ads6311.sources.base import Source
 from ads6311_drivers.errors import InputError
+from ads6311_drivers.frames import Frame
 
 _ONE_FRAME_A_FILE: dict[str, Callable[[DepthFrame, BinaryIO, bool], None]] = {
     ".ply": write_ply,
@@ -51,6 +52,10 @@ def save_depth(
     In the other formats a single frame goes to `path`, and several go to
     `NAME-000000.SUFFIX` and on. There, `blinded` adds the blinded pixels, at the range of their glare.
     """
+    if isinstance(depths, str | os.PathLike | Frame):
+        raise InputError(
+            f"save_depth takes depth frames and then a path, and was given a {type(depths).__name__} first."
+        )
     check_output(path)
     path, frames = Path(path), iter([depths] if isinstance(depths, DepthFrame) else depths)
     first = list(itertools.islice(frames, 2))

@@ -183,6 +183,6 @@ def record(
 def _packed(calibration: Calibration | None) -> bytes | None:
     if calibration is None:
         return None
-    from ads6311.store.payload import pack  # imports SQLAlchemy, which takes a while
+    from ads6311.calibration.packing import pack
 
     return pack(calibration)

@@ -183,7 +183,7 @@ class Recording(Source):
     def _calibration(self) -> Calibration | None:
         if layout.CALIBRATION_NAME not in self._file.attachments:
             return None
-        from ads6311.store.payload import unpack  # imports SQLAlchemy, which takes a while
+        from ads6311.calibration.packing import unpack
 
         self._require_open()
         with self._reading("its calibration"):

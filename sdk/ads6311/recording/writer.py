@@ -36,8 +36,6 @@ def check_path(path: str | os.PathLike[str], overwrite: bool) -> None:
     check_target(path)
     if Path(path).suffix.lower() != ".mcap":
         raise InputError(f"A recording is an .mcap file, which {path} does not end in. Change the name.")
-    if os.path.exists(path) and not os.path.isfile(path):  # noqa: PTH110, PTH113 (Path raises on a name too long)
-        raise InputError(f"Cannot write {path}: it is a folder or a device. Give the name of a file.")
     if os.path.lexists(path) and not overwrite:
         raise InputError(f"{path} exists. Choose another name, or ask to replace it (--overwrite).")
 

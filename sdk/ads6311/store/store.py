@@ -16,6 +16,7 @@ from pydantic import ValidationError
 import ads6311
 from ads6311.calibration import Calibration
 from ads6311.calibration.model import check_serial
+from ads6311.calibration.packing import pack, unpack
 from ads6311.calibration.record import Record, first_fault
 from ads6311.store import payload, rows, schema
 from ads6311.store.address import locate
@@ -78,7 +79,7 @@ class Store:
             raise InputError("Only a failed unit can be recorded without a calibration. Give passed=False and serial.")
         if calibration and serial not in (None, calibration.serial):
             raise InputError(f"The calibration is for unit {calibration.serial!r}, not {serial!r}. Give its own.")
-        data = payload.pack(calibration) if calibration else None
+        data = pack(calibration) if calibration else None
         draft = _validated(
             Revision,
             serial=calibration.serial if calibration else serial,
@@ -209,7 +210,7 @@ class Store:
             raise CalibrationError(f"{name} holds no calibration: the unit failed before one was fitted.")
         if not isinstance(data, bytes) or payload.digest(data) != revision.payload:
             raise rows.damaged(name, "its calibration does not match its checksum")
-        calibration = payload.unpack(data, name)
+        calibration = unpack(data, name)
         if calibration.serial != revision.serial:
             raise rows.damaged(name, f"it holds the calibration of unit {calibration.serial!r}")
         return calibration
