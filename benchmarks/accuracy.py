@@ -81,6 +81,9 @@ def report_trust(results: dict[str, list[Figures]], risks: np.ndarray) -> None:
         most=marked / 100,
         beside=f"of {marked:,.0f}",
     )
+    people, paper = of("people_pixels").sum(), of("erased", "paper").sum()
+    beside = f"of {people:,.0f}; paper {paper:,.0f}"
+    row("On people, and free or too far with no mark", of("erased").sum(), "pixels", most=people / 1e3, beside=beside)
     heading("Wrong ranges over those that confidence foretells")
     for low, high in itertools.pairwise(RISKS):
         stated, wrong = risks[:, (risks[0] >= low) & (risks[0] < high)]

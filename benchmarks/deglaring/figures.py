@@ -46,7 +46,11 @@ class Judge:
         error_m, marked = np.abs(depth.range_m - self.truth.range_m), np.isfinite(depth.blinded_range_m)
         right, unranged = error_m <= RIGHT_WITHIN_M, np.isin(depth.status, (Status.NOTHING, Status.BLINDED))
         there = self.glare.between(depth.blinded_range_m - PULSE_M, depth.blinded_range_m + PULSE_M)
+        passed = (depth.status == Status.NOTHING) | (depth.range_m > self.truth.range_m + RIGHT_WITHIN_M) & ~marked
+        people = single & self.truth.person & (self.visible | self.hidden)
         return {
+            "people_pixels": int(people.sum()),
+            "erased": int((people & passed).sum()),
             "wrong": int(self.wrong(depth).sum()),
             "ghosts": plain.ghosts,
             "found": plain.found,

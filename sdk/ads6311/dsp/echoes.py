@@ -23,6 +23,7 @@ TAP_SUM = 16  # so that filtered 12-bit counts fit in 16 bits
 UNCALIBRATED_PULSE_NS = 1.4  # the standard deviation of the filter where no pulse has been measured
 BLOCK_BINS = 64
 NOISE_SIGMAS = 3.0  # a peak below this is not worth a window
+MOST_ECHOES = 16  # the chip sends 3 or 5
 _TASKS = 16
 
 
@@ -40,6 +41,8 @@ def find_echoes(
             raise InputError(
                 f"An echo frame's windows must be [{ROWS}, {COLS}, echoes, 12], and its other arrays match."
             )
+        if not 1 <= start.shape[2] <= MOST_ECHOES:
+            raise InputError(f"This frame has {start.shape[2]} echoes a pixel. Give 1 to {MOST_ECHOES}.")
         return Echoes(
             np.require(start, np.int16, ["C", "W"]),
             np.require(windows, np.uint16, ["C", "W"]),

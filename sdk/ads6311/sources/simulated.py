@@ -15,7 +15,7 @@ from ads6311.sources.cache import cached_calibration
 from ads6311.sources.sensor import Sensor
 from ads6311_drivers.files import FilePath
 from ads6311_drivers.frames import Frame
-from ads6311_drivers.geometry import MAX_BINS
+from ads6311_drivers.geometry import MAX_BINS, RANGE_M_PER_NS
 from ads6311_drivers.kernels import source_digest
 from ads6311_drivers.settings import Settings
 from ads6311_sim import SimulatedFixture, Truth, Unit
@@ -70,10 +70,14 @@ class SimulatedSensor(Sensor):
 
     def _calibrate_twin(self, settings: Settings, progress: Progress | None) -> Calibration:
         """A twin goes on the bench, so that this module's scene, clock and noise do not depend on the cache."""
-        from ads6311.calibration.capture import capture
+        from ads6311.calibration.capture import Recipe, capture
         from ads6311.calibration.fit import calibrate
 
+        # A longer pulse and wider bins draw the near-range peak out, and the wall must stay behind it.
+        usual = Settings()
+        longer_ns = max(settings.pulse_width_ns - usual.pulse_width_ns, 0) + 3 * max(settings.bin_ns - usual.bin_ns, 0)
+        recipe = Recipe(wall_m=round(Recipe().wall_m + RANGE_M_PER_NS * longer_ns, 1))
         with SimulatedSensor(unit=self.unit, settings=settings) as twin:
             lens = Lens(**twin.module.lens)
-            taken = capture(twin.device, SimulatedFixture(twin.module), lens, progress)
+            taken = capture(twin.device, SimulatedFixture(twin.module), lens, progress, recipe=recipe)
         return calibrate(taken.spots, taken.ladder, taken.wall, serial=twin.module.serial, lens=lens, progress=progress)

@@ -12,7 +12,7 @@ from ads6311.scoring import ghost_pixels, score
 from ads6311_drivers.settings import Roi
 from ads6311_sim import props
 from ads6311_sim.props import block, room
-from ads6311_sim.scene import Scene
+from ads6311_sim.scene import Material, Scene
 
 
 def shoot(scene, **settings):
@@ -123,6 +123,19 @@ def test_a_close_reflector_is_ranged_though_its_own_glare_fires_its_pixels(degla
     assert ours.sheeting > 0.98
 
 
+def test_a_person_in_front_of_a_wall_of_sheeting_is_not_given_its_range(deglare):
+    wall = block("wall", 4, 0, (0.1, 40, 20), Material(0.5, 300))
+    frame, truth = shoot(Scene((wall, *props.person("adult", 2.5, 0.5, 1.75))), roi=Roi(first_band=14, bands=4))
+    assert score(deglare(frame), truth).people > 0.95
+
+
+def test_a_second_sign_is_not_taken_for_the_tail_of_the_first(deglare):
+    signs = (*props.sign("near", 3, 0, 1.2, 0.6, 4, 700), *props.sign("far", 5, -0.65, 1.2, 0.6, 4, 100))
+    frame, truth = shoot(Scene(signs), roi=Roi(first_band=13, bands=6))
+    far = truth.mask("far") & (truth.coverage == 1)
+    assert (abs(deglare(frame).range_m - truth.range_m)[far] < 0.25).mean() > 0.9
+
+
 def test_a_dirty_window_leaves_no_ghosts_against_the_sky(deglare):
     frame, truth = shoot("sim://open-sky?defect=dirty-window")
     assert score(deglare(frame), truth).ghosts < 50
@@ -231,6 +244,9 @@ def test_frames_that_cannot_be_deglared_are_refused(deglare, sign):
         deglare(dataclasses.replace(frame, sampling=dataclasses.replace(frame.sampling, band_rows=0)))
     with pytest.raises(ads6311.InputError, match="windows must be"):
         deglare(dataclasses.replace(frame, windows=frame.windows[:, :, :2]))
+    many = {name: getattr(frame, name).repeat(6, 2) for name in ("window_start", "windows")}
+    with pytest.raises(ads6311.InputError, match="18 echoes"):
+        deglare(dataclasses.replace(frame, **many))
 
 
 def test_points_without_a_lens_say_so(sign):

@@ -150,7 +150,7 @@ def find_near_peak(wall: WallLight, pulse: Pulse, skew_ns: Array, bad: NDArray[n
     if shape[-1] > max(NEAR_PEAK_OVERLAP * shape.max(), WALL_FOOT * np.median(wall.flux)):
         raise CalibrationError(
             "The wall's return runs into light that comes before it, such as the near-range peak. "
-            "Check its range_m, and put the wall at 3 m or more."
+            "Check its range_m, and move the wall back: to 3 m, and 15 cm more for each ns of pulse over 3."
         )
     span = slice(real[0], real[-1] + 1)
     shape = np.maximum(shape[span], 0)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import threading
 from collections.abc import Callable
 from typing import TYPE_CHECKING
@@ -59,8 +60,7 @@ class Default:
         timing, optics, count = self._timing, self._optics, echoes.start.shape[2]
         assert echoes.shots is not None
         columns = _lit_cols(echoes.sampling), _read_cols(echoes.measured)
-        partial = not echoes.measured.all()
-        frame = Counts(echoes.start, echoes.windows, echoes.ambient, float(echoes.shots), *columns, partial)
+        frame = Counts(echoes.start, echoes.windows, echoes.ambient, float(echoes.shots), *columns)
         measured, sources, verdicts, chosen = self._workspace(count)
         tasks = min(threads or core_count(), BANDS)
 
@@ -108,6 +108,7 @@ def _plan(measured: Measured) -> tuple[Round, ...]:
     return next(rounds for most, rounds in PLANS.items() if burden <= most)
 
 
+@functools.lru_cache(maxsize=8)
 def _lit_cols(sampling: Sampling) -> NDArray[np.int64]:
     tile_cols = np.arange(0, COLS, TILE_COLS)
     first = tile_cols - (tile_cols - sampling.band_first_col) % sampling.band_cols

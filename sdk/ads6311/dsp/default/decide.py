@@ -14,6 +14,7 @@ from ads6311_drivers.kernels import claim, helper, kernel, routine
 from ads6311_drivers.lanes import (
     WIDTH,
     Lanes,
+    Mask,
     Vectors,
     anywhere,
     clip,
@@ -34,6 +35,7 @@ NEAR_WEIGHT, FAR_WEIGHT = 0.6, 0.25  # of that: from the eight around, and from 
 SUPPORT_CONTRAST = 4.0  # an echo is more likely the glare of a neighbour that is so much brighter
 ONE_SIDED = 0.5  # of the support from one side alone is not counted: the sky beside a wall has as much
 SHARED_ERROR, BEYOND_ERROR = 0.05, 0.25  # of the glare: its usual error, and more than that ever is
+FAR_CLEARER = 2.0
 BURIED_RANK = 0.5  # a surface would hide what is behind it, so a clear echo outranks what is left of a glared one
 BLINDING_COUNTS = 9.0  # less glare hides nothing that could be seen in the dark
 BLINDING_SIGMAS = 2.0  # nor does glare that is within the noise of daylight
@@ -64,7 +66,7 @@ def _decide_row(
 ) -> None:
     echoes, nothing, hiding = len(verdicts.flux), splat(np.nan), vectors()
     for left in range(0, COLS, WIDTH):
-        clearest = most_glare = best = intensity = confidence = zero = splat(0.0)
+        clearest = held = most_glare = best = intensity = confidence = zero = splat(0.0)
         for echo in range(echoes):
             clearest = maximum(clearest, load(verdicts.sigmas, (echo, row, left)))
             most_glare = maximum(most_glare, load(verdicts.glare, (echo, row, left)) * frame.shots)
@@ -77,12 +79,17 @@ def _decide_row(
             hiding[echo] = glare
             if not anywhere((flux > 0.0) | (glare > 0.0)):
                 continue
-            sigmas, weak = alone, (clearest < SURFACE_SIGMAS) & (alone > HINT_SIGMAS)
+            # Beside a clear echo, a weak one matters only if it is in front, as a fence is.
+            in_front = (flux > glare) & ((time - timing.zero) * timing.m_per_bin < range_m)
+            sigmas, weak = (
+                alone,
+                ((clearest < SURFACE_SIGMAS) | in_front) & (alone > HINT_SIGMAS) & (alone < SURFACE_SIGMAS),
+            )
             if anywhere(weak):
                 # Neighbours share the error of their glare, so they help only as far as the doubt is counting noise.
                 doubtful = (magnitude(glare_time - time) < timing.reach) & (flux < glare * BEYOND_ERROR)
                 shared = where(doubtful, glare * (frame.shots * SHARED_ERROR**2), 0.0)
-                sigmas = alone + where(weak, _support(timing, verdicts, at) / (1.0 + shared), 0.0)
+                sigmas = alone + where(weak, _support(timing, verdicts, at, weak) / (1.0 + shared), 0.0)
             surface, sure = (sigmas >= SURFACE_SIGMAS) & (time > timing.zero), zero
             here_m = (where(surface | ~(glare > 0.0), time, glare_time) - timing.zero) * timing.m_per_bin
             if anywhere(surface):
@@ -90,7 +97,10 @@ def _decide_row(
                 variance = range_variance(timing, flux, glare, load(measured.clutter, at), load(measured.armed, at))
                 # Nothing is seen behind a surface that fires every shot, however clear its echo seems.
                 rank = alone * (1.0 + maximum(flux - glare, 0.0)) * where(glare > flux, BURIED_RANK, 1.0)
-                better = surface & (rank > best)
+                # But a far clearer echo stands in front of it, and the bright one is then glare.
+                nearer = (here_m < range_m) & (flux > glare) & (alone > held * FAR_CLEARER)
+                better = surface & (nearer | ((rank > best) & ~((range_m < here_m) & (held > alone * FAR_CLEARER))))
+                held = where(better, alone, held)
                 range_m, variance_m2 = where(better, here_m, range_m), where(better, variance, variance_m2)
                 intensity, confidence = where(better, flux, intensity), where(better, sure, confidence)
                 explained = surface & ((magnitude(glare_time - time) < timing.spread) | (glare < flux))
@@ -144,25 +154,22 @@ def _report_in_order(
 
 
 @helper
-def _support(timing: Timing, verdicts: Verdicts, at: Group) -> Lanes:
+def _support(timing: Timing, verdicts: Verdicts, at: Group, wanted: Mask) -> Lanes:
     """The sigmas that each echo gains from like echoes at like times in the pixels around it."""
     _, row, left = at
-    time, brightest, support = load(verdicts.time, at), load(verdicts.flux, at) * SUPPORT_CONTRAST, splat(0.0)
-    across = down = splat(0.0)
-    for near in range(max(row - 1, 0), min(row + 2, ROWS)):
-        for echo in range(len(verdicts.flux)):
-            around = maximum(
-                load(verdicts.sigmas, (echo, near, left - 3)), load(verdicts.sigmas, (echo, near, left + 3))
-            )
-            for apart in range(-3, 4 if anywhere(around > HINT_SIGMAS) else -3):
+    time, brightest = load(verdicts.time, at), load(verdicts.flux, at) * SUPPORT_CONTRAST
+    support = across = down = splat(0.0)
+    for apart in (0, -1, 1, -2, 2, -3, 3):
+        if apart == -2 and not anywhere(wanted & (support > 0.0)):
+            break  # daylight's noise: the far ones alone are too little
+        for near in range(max(row - 1, 0), min(row + 2, ROWS)):
+            weight = FAR_WEIGHT if abs(apart) > 1 else NEAR_WEIGHT * (apart != 0 or near != row)
+            for echo in range(len(verdicts.flux) if weight else 0):
                 other = (echo, near, left + apart)
-                weight = FAR_WEIGHT if abs(apart) > 1 else NEAR_WEIGHT * (apart != 0 or near != row)
-                alike = magnitude(load(verdicts.time, other) - time) < timing.spread
-                evidence = clip(load(verdicts.sigmas, other) - HINT_SIGMAS, 0.0, MOST_SUPPORT) * weight
-                evidence = where(alike & (load(verdicts.flux, other) < brightest), evidence, 0.0)
-                support, across, down = (
-                    support + evidence,
-                    across + evidence * np.sign(apart),
-                    down + evidence * (near - row),
-                )
+                alike = wanted & (magnitude(load(verdicts.time, other) - time) < timing.spread)
+                if anywhere(alike):
+                    evidence = clip(load(verdicts.sigmas, other) - HINT_SIGMAS, 0.0, MOST_SUPPORT) * weight
+                    evidence = where(alike & (load(verdicts.flux, other) < brightest), evidence, 0.0)
+                    support += evidence
+                    across, down = across + evidence * np.sign(apart), down + evidence * (near - row)
     return support - maximum(magnitude(across), magnitude(down)) * ONE_SIDED

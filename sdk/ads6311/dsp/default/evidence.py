@@ -17,7 +17,7 @@ from ads6311_drivers.geometry import MAX_COUNT
 from ads6311_drivers.kernels import helper, routine
 from ads6311_drivers.lanes import Lanes, Mask, Vectors, anywhere, clip, magnitude, maximum, root, splat, vectors, where
 
-WORTH_A_FIT = 2.0  # sigmas
+WORTH_A_FIT, WORTH_ANOTHER = 2.3, 3.5  # sigmas
 Pair = tuple[Lanes, Lanes]  # a vector's products with u and v, weighted by 1 / noise
 
 
@@ -96,8 +96,11 @@ def find_pulse(timing: Timing, window: Window, clutter: Clutter, wanted: Mask) -
     flux, time, sigmas = _search(timing, bins, metric, _weigh(clutter, residual, bins, metric))
 
     # With a third of the pulse's own counts in the variance, the score is close to the Poisson likelihood ratio.
-    wanted, share, later = wanted & (sigmas > WORTH_A_FIT), vectors(), vectors()
-    for _ in range(2 * anywhere(wanted)):
+    share, later = vectors(), vectors()
+    for least in (WORTH_A_FIT, WORTH_ANOTHER):
+        wanted = wanted & (sigmas > least)
+        if not anywhere(wanted):
+            break
         pulse(timing, 0.0 - time, bins, share, later)
         ft = splat(0.0)
         for i in range(bins):

@@ -7,7 +7,7 @@ import numpy as np
 from ads6311.dsp.default.light import own_light, read_shape, summed
 from ads6311.dsp.default.pileup import LOOSE_PRIOR, LOOSE_TIME, Belief, Fit, fit_saturated, guess_saturated, undo_pileup
 from ads6311.dsp.default.ranking import may_be_glared, rank_windows
-from ads6311.dsp.default.state import BRIGHT, SLICES, Counts, Group, Measured, Pulses, Queue, time_slice
+from ads6311.dsp.default.state import BRIGHT, SLICES, Counts, Group, Measured, Pulses, Queue, partly_read, time_slice
 from ads6311.dsp.default.tables import BANDS, Timing
 from ads6311.dsp.default.tail import MAX_FLUX, TAIL_ERROR, gauge_tail
 from ads6311.dsp.default.window import Window, open_window
@@ -46,7 +46,7 @@ def measure(queue: Queue, frame: Counts, timing: Timing, measured: Measured) -> 
             return
         for at in range(0, 3 * (SLICES + WIDTH), WIDTH):
             store(measured.energy, (band, 0, at), splat(0.0))
-        glared = frame.partial or may_be_glared(frame, band)
+        glared = partly_read(frame, band) or may_be_glared(frame, band)
         for row in range(band * BAND_ROWS, (band + 1) * BAND_ROWS):
             for left in range(0, COLS, WIDTH):
                 # Strongest first, so that the tail of one echo is known, and not taken for another.

@@ -32,7 +32,7 @@ from ads6311_drivers.lanes import (
 SEED_SHARE = 0.4  # glare does not reach this share of the reflector beside it
 TYPICAL_BINS = 5
 LEAST_SOURCE_COUNTS = 5.0  # the glare of a weaker source is under a photon
-SOURCE_SIGMAS = 2.0  # and most of what daylight passes for an echo has less
+SOURCE_SIGMAS = 1.5  # and most of what daylight passes for an echo has less
 DAMPING = 0.8  # a bright source's neighbours correct the same error in the same round
 
 

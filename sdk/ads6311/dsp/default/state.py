@@ -34,8 +34,6 @@ class Counts(NamedTuple):
     """[segment, 2]: the first column that is lit together with a segment, and the one after the last."""
     read_cols: NDArray[np.int64]
     """[band, 2]: the same for the columns that were read."""
-    partial: bool
-    """Whether some of the image was not read."""
 
 
 class Pulses(NamedTuple):
@@ -117,6 +115,15 @@ class Dirt(NamedTuple):
     narrow: float = 0.0
     wide: float = 0.0
     haze: float = 0.0
+
+
+@helper
+def partly_read(frame: Counts, band: int) -> bool:
+    """Whether a band's beam lights pixels that were not read."""
+    cols = 0
+    for near in (max(band - 1, 0), band, min(band + 1, len(frame.read_cols) - 1)):
+        cols += frame.read_cols[near, 1] - frame.read_cols[near, 0]
+    return cols < 3 * COLS
 
 
 @helper

@@ -35,6 +35,7 @@ LAG_BINS = 0.5  # the usual lag of a return behind what its leading edge says
 STEPS = 4
 STRONG_TAIL = 0.04  # of the shots: a fainter window may as well be a surface that glare is in front of
 SURELY_SATURATED = 8.0  # behind less flux, a surface gets the benefit of the doubt; behind more, the tail does
+MOST_TAIL, SURELY_SHEETING = 0.72, 60.0  # of the shots; photons a shot
 LEAST_COUNTS = 100.0  # fewer do not measure a tail to TAIL_ERROR
 
 
@@ -71,7 +72,9 @@ def gauge_tail(
             counted + counts - _expected(window, i, rest[i]),
             predicted + window.armed[i] * own[i] * old,
         )
-    strong = wanted & (counted > max(STRONG_TAIL * frame.shots, LEAST_COUNTS))
+    strong: Mask = wanted & (counted > max(STRONG_TAIL * frame.shots, LEAST_COUNTS))
+    # What fires nearly every shot again is a second reflector, unless the first is surely bright enough to do so.
+    strong = strong & ((counted < MOST_TAIL * frame.shots) | (old > SURELY_SHEETING))
     foreseen = wanted & (predicted > LEAST_COUNTS) & (predicted < frame.shots)
     if not anywhere(strong | foreseen):
         return strong

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from ads6311.dsp.default.state import BRIGHT, Counts, Verdicts
+from ads6311.dsp.default.state import BRIGHT, Counts, Verdicts, partly_read
 from ads6311.dsp.default.tables import Timing
 from ads6311.dsp.depth import Floats
 from ads6311_drivers.geometry import BAND_ROWS, COLS
@@ -40,6 +40,7 @@ LEAST_BEHIND = 0.3  # and of those, this share must see something behind it; or 
 LEAST_COLS = 48
 LEAST_COL_RAD = 0.005  # the angle of one column, for a narrower lens than this chip is sold with
 LEAST_SAG_BINS, FLATNESS = 0.6, 0.5
+LEAST_FADE = 1.2  # from one side to the middle: glare fades away from its source, and a round wall does not
 GROUPS = COLS // WIDTH
 TIME, COVER, BEHIND, LEVEL = range(4)
 
@@ -72,10 +73,13 @@ def find_veil(
         sag = (time - timing.zero) * (1 / np.cos((last - first) * WIDTH * LEAST_COL_RAD / 2) - 1)
         off = where(cover > WIDTH, magnitude(times - time), 0.0)
         everywhere = total(where(read & (cover > WIDTH), 1.0, 0.0)) >= 0.85 * (last - first)
-        round_ = frame.partial and everywhere and sag > LEAST_SAG_BINS and not anywhere(off > 0.5 * FLATNESS * sag)
-        if round_ or total(load(room, (BEHIND, 0))) > LEAST_BEHIND * total(cover):
+        behind = total(load(room, (BEHIND, 0))) > LEAST_BEHIND * total(cover)
+        round_ = everywhere and sag > LEAST_SAG_BINS and not anywhere(off > 0.5 * FLATNESS * sag)
+        if behind or (round_ and partly_read(frame, band)):
             _level(band, first, last, time, timing, verdicts, room, veils, index)
-            return float(time)
+            side = max(room[LEVEL, first], room[LEVEL, last - 1])
+            if behind or side > LEAST_FADE * room[LEVEL, (first + last) // 2]:
+                return float(time)
     return np.nan
 
 

@@ -54,7 +54,7 @@ def test_no_near_peak_is_found_where_there_is_none(calibration, captures):
 def test_a_wall_that_runs_into_the_near_peak_is_refused(calibration, captures):
     light = read_wall(captures.wall, calibration.pulse, calibration.dead_time)
     nearer = dataclasses.replace(light, flight_ns=light.flight_ns - 8)
-    with pytest.raises(CalibrationError, match="put the wall at 3 m or more"):
+    with pytest.raises(CalibrationError, match="move the wall back"):
         find_near_peak(nearer, calibration.pulse, calibration.skew_ns, calibration.bad_pixels)
 
 

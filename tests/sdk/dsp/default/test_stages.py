@@ -60,7 +60,6 @@ class Work:
             ambient,
             shots,
             *(np.tile([0, 256], (n, 1)) for n in (16, 32)),
-            False,
         )
         measured = Measured(
             *planes(12, 2), np.zeros((32, 3, SLICES + 16), np.float32), np.zeros((32, SLICES), np.float32)
