@@ -21,6 +21,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 # Everything in `fastmath=True` except the promise that there is no NaN or infinity.
 _FASTMATH = {"reassoc", "contract", "arcp", "nsz", "afn"}
 _OPTIONS: dict[str, Any] = {"nogil": True, "fastmath": _FASTMATH, "error_model": "numpy"}
+_INNER = {"no_cfunc_wrapper": True, "no_cpython_wrapper": True}  # Python cannot call these, which saves compiling
 _kernel_names: dict[Callable[..., Any], str] = {}
 
 
@@ -59,12 +60,12 @@ def kernel(function: Function) -> Function:
 
 def helper(function: Function) -> Function:
     """Compile a function that kernels call. It cannot allocate arrays, and so pays for no reference counting."""
-    return cast(Function, numba.njit(_nrt=False, forceinline=True, no_cfunc_wrapper=True, **_OPTIONS)(function))
+    return cast(Function, numba.njit(_nrt=False, forceinline=True, **_INNER, **_OPTIONS)(function))
 
 
 def routine(function: Function) -> Function:
     """A helper that is too long to be worth compiling into each of its callers."""
-    return cast(Function, numba.njit(_nrt=False, no_cfunc_wrapper=True, **_OPTIONS)(function))
+    return cast(Function, numba.njit(_nrt=False, **_INNER, **_OPTIONS)(function))
 
 
 def macro(function: Function) -> Function:

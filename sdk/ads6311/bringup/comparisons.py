@@ -16,6 +16,7 @@ FEWEST_PIXELS = 30  # for a median to mean something
 STRONG_COUNTS = 60  # in a window, above the ambient level: enough to show a pulse's shape and place
 MOST_MISFIT = 2.5  # two Poisson draws of the same light give 1; the rest allows for a laser that drifts
 MOST_SHIFT_BINS = 16
+LEAST_LIGHT = 0.1  # of that in the fullest bins near the windows
 AMBIENT_TOLERANCE = 0.2  # lamps flicker, and a wrong divisor is likely to be off by a factor of 1.3 or more
 FEWEST_AMBIENT_COUNTS = 2500  # their noise is a tenth of that tolerance
 FEWEST_TWINS = 5
@@ -54,7 +55,10 @@ class StrongEchoes:
     def best_shift(self) -> int:
         """The bins by which the windows lie later in the histogram than the decoder put them."""
         shifts = sorted(range(-MOST_SHIFT_BINS, MOST_SHIFT_BINS + 1), key=abs)
-        return min(shifts, key=lambda shift: np.median(self.shape_misfit(shift)))
+        # Scaled down to bins that hold next to nothing, any window would fit them.
+        least = LEAST_LIGHT * max(self.expected(shift=shift).sum() for shift in shifts)
+        lit = [shift for shift in shifts if self.expected(shift=shift).sum() >= least]
+        return min(lit, key=lambda shift: np.median(self.shape_misfit(shift)))
 
     def shape_misfit(self, shift: int, *, swapped: bool = False) -> Counts:
         """Whatever the windows' overall scale, so that one wrong guess does not fail the checks of the others."""

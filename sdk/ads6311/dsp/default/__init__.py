@@ -33,11 +33,11 @@ if TYPE_CHECKING:
 # bright echoes in a mean band, plus those echoes in units that cost as much. Sheeting in a third of the view makes 17.
 ECHOES_A_SLICE = 80
 PLANS = {
-    18: (Round(True, False, True, 1), Round(False, False, True, 1), Round(False, True, True, 1)),
-    27: (Round(True, False, False, 4), Round(False, True, True, 4)),
-    np.inf: (Round(True, True, False, WIDTH),),
+    18: (Round(last=False), Round(last=True)),
+    27: (Round(last=False, examine=False, pool=4), Round(last=True, pool=4)),
+    np.inf: (Round(last=True, examine=False, pool=WIDTH),),
 }
-FULL_ROUNDS, HURRIED_CONFIDENCE = 3, 0.85  # with fewer rounds, that share of the ranges is right in the simulator
+HURRIED_CONFIDENCE = 0.85  # with any plan but the first, that share of the ranges is right in the simulator
 CLEAN_WEIGHT = 1e4  # the window is taken to be clean until halos show otherwise to 1 %
 
 
@@ -83,7 +83,7 @@ class Default:
         estimate = Estimate(images[0], images[1], images[2], images[3], Returns(*layers))
         each_band(decide, frame, timing, measured, verdicts, chosen, estimate)
         finish(frame, timing, measured, verdicts, chosen, estimate)
-        if len(rounds) < FULL_ROUNDS:
+        if rounds[0].pool > 1:
             np.multiply(estimate.confidence, HURRIED_CONFIDENCE, out=estimate.confidence)
             np.multiply(layers[3, :, :ROWS, :COLS], HURRIED_CONFIDENCE, out=layers[3, :, :ROWS, :COLS])
         ratio = sum(usual) if fits[:, -1].sum() > 10 * CLEAN_WEIGHT else np.nan

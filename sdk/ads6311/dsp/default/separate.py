@@ -2,8 +2,8 @@
 
     own = measured - glare(the own light of all other echoes)
 
-The equation is iterated from the locally brightest echoes. The first rounds settle the bright sources, on which
-nearly everything depends. The last adds the glare of the dim ones, and weighs the evidence for every surface.
+The equation is iterated from the locally brightest echoes. The first round settles the bright sources, on which
+nearly everything depends. The second adds the glare of the dim ones, and weighs the evidence for every surface.
 """
 
 from __future__ import annotations
@@ -14,7 +14,7 @@ from ads6311.dsp.default.bright import CROWD, Bright, add_veil, mark_bright, spr
 from ads6311.dsp.default.dim import DIM_SLICES, Dim, spread_dim
 from ads6311.dsp.default.judge import judge_row
 from ads6311.dsp.default.rescale import SAMPLE_FIELDS, rescale
-from ads6311.dsp.default.sources import keep_sources, next_sources
+from ads6311.dsp.default.sources import next_sources
 from ads6311.dsp.default.state import SLICES, Counts, Dirt, Measured, Pulses, Queue, Round, Verdicts
 from ads6311.dsp.default.tables import BANDS, BLOCKS, DIRT_COLS, Optics, Timing
 from ads6311.dsp.default.veil import MOST_VEILS, VEIL_SLACK, find_veil
@@ -22,8 +22,6 @@ from ads6311.dsp.depth import Floats
 from ads6311_drivers.geometry import BAND_ROWS, COLS
 from ads6311_drivers.kernels import claim, kernel
 from ads6311_drivers.lanes import WIDTH
-
-STILL_CLEAN = 1.15  # with less glare than this over the calibrated, the first round's dim sources stand
 
 
 @kernel
@@ -56,8 +54,10 @@ def separate(
     )
     samples = np.empty((1 + echoes * BAND_ROWS * COLS // WIDTH, SAMPLE_FIELDS, WIDTH), single)
     # Dirt takes no glare away, so a gain under 1 is an error in the flux of reflectors, which dim sources do not share.
-    window = Dirt(max(usual.gain, 1.0), usual.narrow, usual.wide, usual.haze)
-    scatter = optics.scatter * (window.gain + usual.narrow + usual.wide + usual.haze)
+    gain = max(usual.gain, 1.0)
+    # The first round found them as if the window were clean, and so too bright.
+    own = (1 + optics.scatter) / (1 + optics.scatter * (gain + usual.narrow + usual.wide + usual.haze))
+    window = Dirt(gain * own, usual.narrow * own, usual.wide * own, usual.haze * own)
     veil_times, veils = np.empty(MOST_VEILS, single), np.empty((MOST_VEILS, COLS), single)
     room = np.empty((4, WIDTH), single)
     while True:
@@ -70,9 +70,6 @@ def separate(
             veil_times[index] = np.nan
         for found in range(MOST_VEILS + 1):  # a band is done again for each veil that turns up in it
             count = mark_bright(band, optics, sources, veil_times, bright)
-            if not (turn.first or turn.last or count or scatter > STILL_CLEAN * optics.scatter):
-                keep_sources(band, sources, verdicts)
-                break
             spread_bright(band, frame, optics, sources, max(turn.pool, 1 << min(count // CROWD, 2)), bright)
             rescale(band, frame, timing, measured, usual, bright, samples, fits)
             for index in range(found):
@@ -80,7 +77,7 @@ def separate(
             for row in range(band * BAND_ROWS, (band + 1) * BAND_ROWS):
                 judge_row(row, frame, timing, optics, measured, sources, bright, dim, window.gain, turn, verdicts)
                 if not turn.last:
-                    next_sources(row, frame, measured, sources, scatter, verdicts)
+                    next_sources(row, frame, measured, sources, optics.scatter, verdicts)
             if found == MOST_VEILS or not turn.last:
                 break
             veil_times[found] = find_veil(band, frame, timing, verdicts, room, veils, found)

@@ -1,4 +1,4 @@
-"""Which echoes are taken as the sources of glare: at first, and after each round."""
+"""Which echoes are taken as the sources of glare: at first, and after the first round."""
 
 from __future__ import annotations
 
@@ -87,12 +87,3 @@ def next_sources(
             sure = load(verdicts.sigmas, at) > where(glare > seen * 0.5, FIT_SIGMAS, LIKELY_SIGMAS)
             noise = where(seen < BRIGHT, load(measured.error, at) * SOURCE_SIGMAS, 0.0)
             store(verdicts.flux, at, where(sure & (new > maximum(noise, LEAST_SOURCE_COUNTS / frame.shots)), new, 0.0))
-
-
-@helper
-def keep_sources(band: int, sources: Pulses, verdicts: Verdicts) -> None:
-    """Pass a band's sources on as they are."""
-    for echo in range(len(sources.flux)):
-        for at in range(0, BAND_ROWS * sources.flux.shape[2], WIDTH):
-            store(verdicts.flux, (echo, band * BAND_ROWS, at), load(sources.flux, (echo, band * BAND_ROWS, at)))
-            store(verdicts.time, (echo, band * BAND_ROWS, at), load(sources.time, (echo, band * BAND_ROWS, at)))

@@ -97,11 +97,10 @@ class Chosen(NamedTuple):
 class Round(NamedTuple):
     """What one round of separating does."""
 
-    first: bool
     last: bool
-    examine: bool
+    examine: bool = True
     """Whether unclear echoes get a bin-by-bin look."""
-    pool: int
+    pool: int = 1
     """The fewest neighbouring bright sources that are spread as one."""
 
 

@@ -137,7 +137,7 @@ def glared(unit, flux, window=lambda glare: glare):
         work.measured,
         work.sources,
         Dirt(),
-        Round(False, True, True, 1),
+        Round(last=True),
         work.verdicts,
         fits,
     )
