@@ -31,13 +31,9 @@ if TYPE_CHECKING:
 
 # A frame's time is bounded by doing less where there is too much to do. Its burden is the slices of time that hold
 # bright echoes in a mean band, plus those echoes in units that cost as much. Sheeting in a third of the view makes 17.
-ECHOES_A_SLICE = 80
-PLANS = {
-    18: (Round(last=False), Round(last=True)),
-    27: (Round(last=False, examine=False, pool=4), Round(last=True, pool=4)),
-    np.inf: (Round(last=True, examine=False, pool=WIDTH),),
-}
-HURRIED_CONFIDENCE = 0.85  # with any plan but the first, that share of the ranges is right in the simulator
+ECHOES_A_SLICE, MOST_BURDEN = 80, 18
+USUAL, HURRIED = (Round(last=False), Round(last=True)), (Round(last=True, examine=False, pool=WIDTH),)
+HURRIED_CONFIDENCE = 0.85  # about that share of such a frame's ranges is right in the simulator
 CLEAN_WEIGHT = 1e4  # the window is taken to be clean until halos show otherwise to 1 %
 
 
@@ -83,7 +79,7 @@ class Default:
         estimate = Estimate(images[0], images[1], images[2], images[3], Returns(*layers))
         each_band(decide, frame, timing, measured, verdicts, chosen, estimate)
         finish(frame, timing, measured, verdicts, chosen, estimate)
-        if rounds[0].pool > 1:
+        if rounds is HURRIED:
             np.multiply(estimate.confidence, HURRIED_CONFIDENCE, out=estimate.confidence)
             np.multiply(layers[3, :, :ROWS, :COLS], HURRIED_CONFIDENCE, out=layers[3, :, :ROWS, :COLS])
         ratio = sum(usual) if fits[:, -1].sum() > 10 * CLEAN_WEIGHT else np.nan
@@ -105,7 +101,7 @@ class Default:
 def _plan(measured: Measured) -> tuple[Round, ...]:
     bright = measured.energy[:, 2]
     burden = (np.count_nonzero(bright) + bright.sum() / ECHOES_A_SLICE) / BANDS
-    return next(rounds for most, rounds in PLANS.items() if burden <= most)
+    return USUAL if burden <= MOST_BURDEN else HURRIED
 
 
 @functools.lru_cache(maxsize=8)

@@ -37,7 +37,7 @@ ONE_SIDED = 0.5  # of the support from one side alone is not counted: the sky be
 SHARED_ERROR, BEYOND_ERROR = 0.05, 0.25  # of the glare: its usual error, and more than that ever is
 FAR_CLEARER = 2.0
 BURIED_RANK = 0.5  # a surface would hide what is behind it, so a clear echo outranks what is left of a glared one
-BLINDING_COUNTS = 9.0  # less glare hides nothing that could be seen in the dark
+BLINDING_COUNTS = 12.0  # less glare hides nothing that could be seen in the dark
 BLINDING_SIGMAS = 2.0  # nor does glare that is within the noise of daylight
 
 

@@ -39,6 +39,7 @@ EDGE_SLACK = 0.04  # the same for each bin of its rising edge, which the earlies
 PEAK_SLACK, DIM_PEAK_SLACK = 0.001, 0.1  # of the glare's peak may turn up in any bin; dim glare is less of one pulse
 STEEPEST = 4.0  # e-folds a bin by which the foot of a pulse rises
 PLAIN_SHARE, PLAIN_SIGMAS = 0.3, 5.0  # a saturated echo that exceeds its glare by this much needs no search
+FLANK = 1.5  # standard deviations of the pulse
 FIT_FLUX, FIT_SIGMAS = 1.0, 4.0  # the search is linear in flux, so a pulse brighter than this is then fitted
 SHEETING_PRIOR = 0.3  # e-folds of flux between neighbouring pixels of one reflector
 SHEETING_TIME = 0.4  # standard deviations of the pulse, between its light and that of its glare
@@ -77,6 +78,9 @@ def examine(
     unclear = wanted & ~((flux > maximum(seen * PLAIN_SHARE, BRIGHT)) & (sigmas > PLAIN_SIGMAS))
     if anywhere(unclear):
         found = find_pulse(timing, window, clutter, unclear)
+        # A pulse at the window's edge is the flank of other light, and does not displace a surface that is plain.
+        flank = magnitude(found[1] - window.origin - window.bins / 2) > window.bins / 2 - FLANK * timing.spread
+        unclear = unclear & ~(flank & (flux > load(verdicts.glare, at)) & (sigmas > PLAIN_SIGMAS))
         flux, time, sigmas = (
             where(unclear, found[0], flux),
             where(unclear, found[1], time),
