@@ -10,7 +10,7 @@ GLARE_TIME_ERROR = 0.03  # standard deviations of the pulse
 
 # The logarithm of the risk is linear in these three: a Poisson regression on the simulator's cases.
 BY_LOG_SIGMAS, BY_LOG_GLARE, BY_MOVED_SPREADS = -4.5, 0.36, 3.6
-BASE, MOST_RISK = -2.1, 0.1
+BASE, MOST_RISK = -2.45, 0.1
 SIGMAS = (4.0, 100.0)  # a weaker echo is a surface only with the support of its neighbours, and then as safe
 
 

@@ -45,7 +45,7 @@ LOUDEST_SIGMAS = 3.5  # so that one pixel cannot carry a vote
 CHANCE_VOTE, VOTE_SPREAD = 0.2, 2.0  # what a pixel of noise gives any one time, and the margin over that, for each
 RUNNER_UP = 0.6  # of the winner's votes: a closer result says nothing
 # The shares that are right on the simulator. A guess, which rests on brightness alone, is not passed on to other rows.
-BRIDGE_CONFIDENCE, HOLE_CONFIDENCE, GUESS_CONFIDENCE = 0.98, 0.9, 0.96
+BRIDGE_CONFIDENCE, HOLE_CONFIDENCE, GUESS_CONFIDENCE = 0.987, 0.93, 0.96
 
 
 @routine
