@@ -3,7 +3,7 @@
 import pytest
 
 CALIBRATES = "tests/test_examples.py"
-BELOW_THE_SDK = ("tests/drivers/", "tests/simulator/", "tests/firmware_tools/")
+BELOW_THE_SDK = ("tests/core/", "tests/drivers/", "tests/simulator/", "tests/firmware_tools/")
 SLOW = ("test_station.py", "test_cli.py", "test_batch.py", "test_plugin.py", "test_baselines.py", "test_browser.py")
 
 

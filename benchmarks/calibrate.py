@@ -11,10 +11,10 @@ from ads6311.calibration import Calibration
 from ads6311.calibration.capture import capture
 from ads6311.calibration.fit import calibrate
 from ads6311.sources.simulated import SimulatedSensor
-from ads6311_drivers.geometry import COLS, ROWS
+from ads6311_core.geometry import COLS, ROWS
 from ads6311_sim import SimulatedFixture
-from ads6311_sim.laser import PULSE_STEP_NS, arrival_curve
-from ads6311_sim.unit import Unit
+from ads6311_sim.optics.laser import PULSE_STEP_NS, arrival_curve
+from ads6311_sim.optics.unit import Unit
 
 
 def rms(values: object) -> float:

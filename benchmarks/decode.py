@@ -6,7 +6,7 @@ from harness.paced import render
 
 from ads6311_drivers.decode import Decoder
 from ads6311_drivers.links import Chunk
-from ads6311_drivers.settings import Roi, Settings
+from ads6311_drivers.settings.model import Roi, Settings
 
 PIPE_BYTES = 65536
 CASES = [  # name, settings, bytes a chunk (0: a roll), target in frames a second

@@ -16,10 +16,10 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from ads6311.firmware import Image, connect
-from ads6311_drivers import bootloader as boot
-from ads6311_drivers.errors import DeviceError
+from ads6311_core.errors import DeviceError
 from ads6311_drivers.links import UnpluggedError
 from ads6311_drivers.links.lines import BYTE_NS
+from ads6311_drivers.spec import bootloader as boot
 from ads6311_firmware.uart_loader import UartLoader
 from ads6311_sim import VirtualModule
 from ads6311_sim.firmware import build_image

@@ -14,7 +14,7 @@ from unittest import mock
 from harness import finish, heading, row
 
 from ads6311_drivers.rig import Rig
-from ads6311_drivers.settings import Roi, Settings
+from ads6311_drivers.settings.model import Roi, Settings
 from ads6311_sim import VirtualModule
 from ads6311_sim.bridges.bench import Bench
 from ads6311_sim.bridges.usb_iss import VirtualUsbIss

@@ -17,7 +17,7 @@ from harness.paced import RATE_TOLERANCE, TOP_RATES_HZ, Pace, Rolls, paced_rig, 
 from ads6311_drivers.decode import Decoder
 from ads6311_drivers.links import Chunk
 from ads6311_drivers.rig import Rig
-from ads6311_drivers.settings import Settings
+from ads6311_drivers.settings.model import Settings
 from ads6311_sim import RealTimeClock, VirtualModule
 from ads6311_sim.bridges.bench import Bench
 from ads6311_sim.bridges.uvc import VirtualUvc, plugged_in

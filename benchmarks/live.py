@@ -20,8 +20,8 @@ from harness.paced import RATE_TOLERANCE, TOP_RATES_HZ, Pace, paced_rig, render
 
 import ads6311
 from ads6311.field import UnitWatch
+from ads6311_core.jit.kernels import core_count
 from ads6311_drivers.decode import Decoder
-from ads6311_drivers.kernels import core_count
 from ads6311_sim import SCENES
 
 MOST_LATENCY_FRAMES = 2

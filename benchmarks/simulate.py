@@ -12,15 +12,15 @@ import numpy as np
 import trimesh
 from harness import Cost, finish, fresh, heading, median, peak_mb, row, timed
 
+from ads6311_core.errors import InputError
+from ads6311_core.geometry import COLS, MAX_BINS, ROWS
 from ads6311_drivers.device import Device
-from ads6311_drivers.errors import InputError
-from ads6311_drivers.geometry import COLS, MAX_BINS, ROWS
-from ads6311_drivers.settings import Roi, Settings
+from ads6311_drivers.settings.model import Roi, Settings
 from ads6311_sim import SCENES, Scene, SimulatedFixture, VirtualModule
 from ads6311_sim.objects import Box, Cone, Mesh, Mount, Person, Sign, Thing, compose
-from ads6311_sim.scene import MOST_OBJECTS
+from ads6311_sim.scene.shapes import MOST_TRIANGLES
+from ads6311_sim.scene.world import MOST_OBJECTS
 from ads6311_sim.scene_file import load_scene
-from ads6311_sim.shapes import MOST_TRIANGLES
 
 MOST_STREAMING_MB = 200
 MOST_MB = 1000

@@ -22,13 +22,13 @@ from unittest import mock
 import numpy as np
 from harness import LONG, SPAWN, finish, heading, row
 
+from ads6311_core.errors import DeviceError, FaultError
+from ads6311_core.geometry import BAND_ROWS
 from ads6311_drivers.decode import Decoder
 from ads6311_drivers.device import Device
-from ads6311_drivers.errors import DeviceError, FaultError
-from ads6311_drivers.geometry import BAND_ROWS
 from ads6311_drivers.links import Chunk
 from ads6311_drivers.rig import Rig
-from ads6311_drivers.settings import Roi, Settings
+from ads6311_drivers.settings.model import Roi, Settings
 from ads6311_drivers.streaming import Streaming
 
 SETTINGS = Settings(roi=Roi(first_band=14, bands=4, first_segment=7, segments=1), frame_rate_hz=20)
@@ -52,9 +52,9 @@ def serve(host, seconds, count):
     """The module's process."""
     from ads6311_sim import VirtualModule
     from ads6311_sim.bridges.bench import Bench
-    from ads6311_sim.chip import VirtualChip
+    from ads6311_sim.chip.packets import write_info_packets
+    from ads6311_sim.chip.virtual import VirtualChip
     from ads6311_sim.clock import RealTimeClock
-    from ads6311_sim.counting.packets import write_info_packets
 
     wire, twin = SETTINGS.wire, VirtualModule()
     with Device(twin.control, twin.data, twin.clock, limits=twin.limits, settings=SETTINGS) as device:

@@ -5,14 +5,14 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from ads6311 import Settings
-from ads6311_drivers.settings import Roi
+from ads6311_drivers.settings.model import Roi
 from ads6311_sim import SCENES, Unit
 from ads6311_sim.halo import Glow, Halo, Lobe, Ring, Streak
-from ads6311_sim.laser import MeasuredPulse
-from ads6311_sim.materials import MATERIALS
-from ads6311_sim.props import block, ground, person, room, sign, stop_sign, traffic_cone
-from ads6311_sim.scene import NOON_SUN_PER_NS, Material, Part, Scene
-from ads6311_sim.shapes import Polygon
+from ads6311_sim.optics.laser import MeasuredPulse
+from ads6311_sim.scene.materials import MATERIALS
+from ads6311_sim.scene.props import block, ground, person, room, sign, stop_sign, traffic_cone
+from ads6311_sim.scene.shapes import Polygon
+from ads6311_sim.scene.world import NOON_SUN_PER_NS, Material, Part, Scene
 
 HARD_SCENES = {
     "billboard": Scene(

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from ads6311 import DepthFrame, Status
 from ads6311.scoring import RIGHT_WITHIN_M, VISIBLE_SIGMAS, ghost_pixels, score, single_surface
-from ads6311_drivers.geometry import WINDOW_BINS
+from ads6311_core.geometry import WINDOW_BINS
 from ads6311_sim import Truth
 from ads6311_sim.true_glare import TrueGlare
 

@@ -17,8 +17,8 @@ from ads6311.recording import Recorder
 from ads6311.store import Measurement, Store, schema
 from ads6311.store.address import locate
 from ads6311.store.rows import to_row
-from ads6311_drivers.bootloader import MAX_IMAGE_BYTES
-from ads6311_drivers.wire import raw12_pair
+from ads6311_drivers.spec.bootloader import MAX_IMAGE_BYTES
+from ads6311_drivers.spec.wire import raw12_pair
 from ads6311_sim import SimulatedFixture
 from ads6311_sim.firmware import build_image
 from harness.paced import TOP_RATES_HZ, render

@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 
 import ads6311
 from ads6311.bringup import serve
-from ads6311_drivers.wire import CHANNELS, ROLL_IDS, WireFormat
+from ads6311_drivers.spec.wire import CHANNELS, ROLL_IDS, WireFormat
 from ads6311_sim import VirtualModule
 from harness import SPAWN
 

@@ -8,19 +8,20 @@ from contextlib import ExitStack
 from functools import partial
 from typing import NamedTuple, Self
 
-from ads6311_drivers import mcu_registers, shutdown
+from ads6311_core.errors import DeviceError, InputError, SettingsError
 from ads6311_drivers.clock import Clock, SystemClock
+from ads6311_drivers.control import shutdown
 from ads6311_drivers.control.bus import CLOSED, Bus, Slot
 from ads6311_drivers.control.chip import ReadBack
 from ads6311_drivers.control.controller import Controller
 from ads6311_drivers.control.patience import Patience
 from ads6311_drivers.control.reports import Reports
-from ads6311_drivers.errors import DeviceError, InputError, SettingsError
+from ads6311_drivers.control.status import Identity, Statistics, Telemetry
 from ads6311_drivers.frames import Frame
-from ads6311_drivers.limits import Limits
 from ads6311_drivers.links import ControlLink, DataLink, ImuLine, UartLink
-from ads6311_drivers.settings import Settings
-from ads6311_drivers.status import Identity, Statistics, Telemetry
+from ads6311_drivers.settings.limits import Limits
+from ads6311_drivers.settings.model import Settings
+from ads6311_drivers.spec import mcu_registers
 from ads6311_drivers.streaming import JOIN_S, WAIT_S, Capture, FrameQueue, Stream, Streaming
 
 

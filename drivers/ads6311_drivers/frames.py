@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ads6311_drivers.geometry import BAND_ROWS, COLS, ROWS, SPADS_PER_SIDE
+from ads6311_core.geometry import BAND_ROWS, COLS, ROWS, SPADS_PER_SIDE
 
 if TYPE_CHECKING:
-    from ads6311_drivers.settings import Settings
+    from ads6311_drivers.settings.model import Settings
 
 
 @dataclass(frozen=True, kw_only=True)

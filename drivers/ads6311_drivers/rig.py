@@ -12,19 +12,19 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field, StrictFloat, TypeAdapter, ValidationError, field_validator, model_validator
 
-from ads6311_drivers import mcu_registers
-from ads6311_drivers._model import SettingsModel, choices, explain
+from ads6311_core.errors import InputError, LimitError, SettingsError
+from ads6311_core.files import read_toml
+from ads6311_core.model import SettingsModel, choices, explain
 from ads6311_drivers.clock import Clock, SystemClock
 from ads6311_drivers.control.chip import ReadBack
+from ads6311_drivers.control.ownership import Claims, Link, nodes_of
 from ads6311_drivers.device import Device, Openers
-from ads6311_drivers.errors import InputError, LimitError, SettingsError
-from ads6311_drivers.files import read_toml
-from ads6311_drivers.limits import Limits
 from ads6311_drivers.links import Tap
 from ads6311_drivers.links.config import LinkConfig
 from ads6311_drivers.links.registry import AnyControl, AnyData, AnyUart, open_control, open_data, open_uart
-from ads6311_drivers.ownership import Claims, Link, nodes_of
-from ads6311_drivers.settings import Settings
+from ads6311_drivers.settings.limits import Limits
+from ads6311_drivers.settings.model import Settings
+from ads6311_drivers.spec import mcu_registers
 from ads6311_drivers.streaming import Streaming
 from ads6311_drivers.vendor.script import load_settings
 

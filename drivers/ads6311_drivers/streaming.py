@@ -10,15 +10,15 @@ from collections.abc import Callable
 
 from pydantic import Field
 
-from ads6311_drivers._model import SettingsModel
+from ads6311_core.errors import DeviceError, FaultError, StallError
+from ads6311_core.model import SettingsModel
 from ads6311_drivers.clock import Clock
 from ads6311_drivers.control.bus import Slot
 from ads6311_drivers.control.controller import Controller
 from ads6311_drivers.decode import Decoder
-from ads6311_drivers.errors import DeviceError, FaultError, StallError
 from ads6311_drivers.frames import Frame
 from ads6311_drivers.links import DataLink, EndOfStreamError, UnpluggedError
-from ads6311_drivers.settings import Settings
+from ads6311_drivers.settings.model import Settings
 
 # A stream has stalled if no roll comes for this long plus this many images. A link may hold a whole image back.
 STALL_S, STALL_IMAGES = 2.0, 3

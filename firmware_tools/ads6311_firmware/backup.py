@@ -5,9 +5,9 @@ import json
 from dataclasses import dataclass, field
 from typing import Self
 
-from ads6311_drivers.bootloader import FLASH_BYTES
-from ads6311_drivers.errors import InputError
-from ads6311_drivers.files import FilePath, open_bytes
+from ads6311_core.errors import InputError
+from ads6311_core.files import FilePath, open_bytes
+from ads6311_drivers.spec.bootloader import FLASH_BYTES
 
 FORMAT = "ads6311 data flash 1"
 _DIGEST_BYTES = 32

@@ -2,12 +2,12 @@
 
 from collections.abc import Callable
 
-from ads6311_drivers import bootloader as boot
-from ads6311_drivers.bootloader import STEP_OF, BootRegister, Step
 from ads6311_drivers.control.bus import WRITE_ATTEMPTS
 from ads6311_drivers.links import ControlLink
-from ads6311_drivers.mcu_registers import Image as Running
-from ads6311_drivers.mcu_registers import Register
+from ads6311_drivers.spec import bootloader as boot
+from ads6311_drivers.spec.bootloader import STEP_OF, BootRegister, Step
+from ads6311_drivers.spec.mcu_registers import Image as Running
+from ads6311_drivers.spec.mcu_registers import Register
 from ads6311_firmware.image import Image
 from ads6311_firmware.session import Session, Setback, Status
 

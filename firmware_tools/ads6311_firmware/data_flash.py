@@ -4,13 +4,13 @@ from collections.abc import Callable
 from functools import partial
 from typing import TypeVar
 
-from ads6311_drivers import bootloader as boot
-from ads6311_drivers.bootloader import FLASH_BYTES, FlashState
+from ads6311_core.errors import DeviceError
 from ads6311_drivers.control.bus import WRITE_ATTEMPTS
-from ads6311_drivers.errors import DeviceError
 from ads6311_drivers.links import NoAnswerError
 from ads6311_drivers.links.mcu_bus import BulkMcu
-from ads6311_drivers.mcu_registers import Register
+from ads6311_drivers.spec import bootloader as boot
+from ads6311_drivers.spec.bootloader import FLASH_BYTES, FlashState
+from ads6311_drivers.spec.mcu_registers import Register
 from ads6311_firmware.session import Progress, Session
 
 READ_S = 0.5  # the flash itself needs microseconds

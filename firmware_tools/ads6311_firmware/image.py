@@ -9,11 +9,11 @@ from typing import Self
 
 import bincopy
 
-from ads6311_drivers import bootloader as boot
-from ads6311_drivers.bootloader import LOAD_ADDRESS, MAX_IMAGE_BYTES, Stamp
-from ads6311_drivers.errors import InputError
-from ads6311_drivers.files import FilePath, open_bytes
-from ads6311_drivers.mcu_registers import version
+from ads6311_core.errors import InputError
+from ads6311_core.files import FilePath, open_bytes
+from ads6311_drivers.spec import bootloader as boot
+from ads6311_drivers.spec.bootloader import LOAD_ADDRESS, MAX_IMAGE_BYTES, Stamp
+from ads6311_drivers.spec.mcu_registers import version
 from ads6311_firmware.startup import RAM, needs_table, stated_length
 
 ALWAYS_POWERED = "4.1.0"  # Mova, whose I2C needs the supplies, so that its maker's images set both power options

@@ -6,14 +6,14 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Self
 
-from ads6311_drivers import bootloader as boot
-from ads6311_drivers import mcu_registers as mcu
+from ads6311_core.errors import DeviceError, InputError
 from ads6311_drivers.clock import Clock
-from ads6311_drivers.errors import DeviceError, InputError
 from ads6311_drivers.links import ControlLink, UnpluggedError
 from ads6311_drivers.links.control import Control
 from ads6311_drivers.links.mcu_bus import BulkMcu
 from ads6311_drivers.links.uart import ShellMcu, Terminal
+from ads6311_drivers.spec import bootloader as boot
+from ads6311_drivers.spec import mcu_registers as mcu
 from ads6311_firmware.backup import Backup
 from ads6311_firmware.bus_loader import BusLoader
 from ads6311_firmware.data_flash import DataFlash

@@ -4,14 +4,14 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal, TypeVar
 
-from ads6311_drivers import bootloader as boot
-from ads6311_drivers import mcu_registers as mcu
+from ads6311_core.errors import DeviceError
 from ads6311_drivers.clock import Clock
 from ads6311_drivers.control.bus import Bus
 from ads6311_drivers.control.mcu import Mcu
-from ads6311_drivers.errors import DeviceError
 from ads6311_drivers.links import ControlLink, NoAnswerError
-from ads6311_drivers.mcu_registers import BootOptions, Register, SupplyState
+from ads6311_drivers.spec import bootloader as boot
+from ads6311_drivers.spec import mcu_registers as mcu
+from ads6311_drivers.spec.mcu_registers import BootOptions, Register, SupplyState
 from ads6311_firmware.image import ALWAYS_POWERED
 
 # Erase and reset times are not public. This is twice the longest wait that is, and many times what such flash needs.

@@ -9,7 +9,7 @@ The first entry copies the variables. The next clears the RAM after them, and it
 import re
 import struct
 
-from ads6311_drivers.bootloader import LOAD_ADDRESS
+from ads6311_drivers.spec.bootloader import LOAD_ADDRESS
 
 RAM = range(0x2000_0000, 0x2010_0000)
 _ENTRIES = struct.Struct("<8I")

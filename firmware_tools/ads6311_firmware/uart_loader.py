@@ -3,11 +3,11 @@
 import re
 from collections.abc import Callable
 
-from ads6311_drivers import bootloader as boot
-from ads6311_drivers.bootloader import Command
 from ads6311_drivers.links import LogLine, NoAnswerError
 from ads6311_drivers.links.lines import BYTE_NS
 from ads6311_drivers.links.uart import Terminal
+from ads6311_drivers.spec import bootloader as boot
+from ads6311_drivers.spec.bootloader import Command
 from ads6311_firmware.image import Image
 from ads6311_firmware.session import PATIENCE_S, Session, Setback, Status
 

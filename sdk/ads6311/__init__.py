@@ -10,14 +10,14 @@ Names and submodules are imported on first use, so that importing the package lo
 import importlib.util
 from typing import TYPE_CHECKING
 
-from ads6311_drivers.errors import CalibrationError as CalibrationError
-from ads6311_drivers.errors import DeviceError as DeviceError
-from ads6311_drivers.errors import Error as Error
-from ads6311_drivers.errors import FaultError as FaultError
-from ads6311_drivers.errors import InputError as InputError
-from ads6311_drivers.errors import LimitError as LimitError
-from ads6311_drivers.errors import SettingsError as SettingsError
-from ads6311_drivers.errors import StallError as StallError
+from ads6311_core.errors import CalibrationError as CalibrationError
+from ads6311_core.errors import DeviceError as DeviceError
+from ads6311_core.errors import Error as Error
+from ads6311_core.errors import FaultError as FaultError
+from ads6311_core.errors import InputError as InputError
+from ads6311_core.errors import LimitError as LimitError
+from ads6311_core.errors import SettingsError as SettingsError
+from ads6311_core.errors import StallError as StallError
 
 __version__ = "0.1.0"
 
@@ -34,7 +34,7 @@ _NAMES_BY_MODULE = {
     "ads6311.twin": ("Twin",),
     "ads6311_drivers.frames": ("EchoFrame", "Frame", "GreyFrame", "HistogramFrame", "Sampling"),
     "ads6311_drivers.rig": ("Rig",),
-    "ads6311_drivers.settings": ("Roi", "Settings"),
+    "ads6311_drivers.settings.model": ("Roi", "Settings"),
 }
 _MODULE_OF = {name: module for module, names in _NAMES_BY_MODULE.items() for name in names}
 
@@ -57,8 +57,8 @@ if TYPE_CHECKING:
     from ads6311_drivers.frames import HistogramFrame as HistogramFrame
     from ads6311_drivers.frames import Sampling as Sampling
     from ads6311_drivers.rig import Rig as Rig
-    from ads6311_drivers.settings import Roi as Roi
-    from ads6311_drivers.settings import Settings as Settings
+    from ads6311_drivers.settings.model import Roi as Roi
+    from ads6311_drivers.settings.model import Settings as Settings
 else:
 
     def __getattr__(name):

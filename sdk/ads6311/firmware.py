@@ -8,16 +8,16 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from ads6311.atomic import atomic_write, check_target
 from ads6311.bringup.connection import resolve
-from ads6311_drivers import mcu_registers
+from ads6311_core.atomic import atomic_write, check_target
+from ads6311_core.errors import DeviceError, InputError
+from ads6311_core.files import FilePath
 from ads6311_drivers.clock import SystemClock
-from ads6311_drivers.errors import DeviceError, InputError
-from ads6311_drivers.files import FilePath
+from ads6311_drivers.control.ownership import Claims
 from ads6311_drivers.links.config import ControlConfig, SerialUartConfig, ShellConfig
 from ads6311_drivers.links.registry import open_control
-from ads6311_drivers.ownership import Claims
 from ads6311_drivers.rig import Rig
+from ads6311_drivers.spec import mcu_registers
 from ads6311_firmware import Backup, Image, Module, Plan, Status
 from ads6311_firmware.session import Progress
 

@@ -9,12 +9,12 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
-from ads6311.atomic import atomic_write
-from ads6311.npz import read_npz
-from ads6311_drivers.errors import InputError
+from ads6311_core.atomic import atomic_write
+from ads6311_core.errors import InputError
+from ads6311_core.geometry import BAND_ROWS, COLS, MAX_BINS, MAX_COUNT, ROWS, SPADS_PER_SIDE, WINDOW_BINS
+from ads6311_core.npz import read_npz
 from ads6311_drivers.frames import EchoFrame, Frame, GreyFrame, HistogramFrame, Sampling
-from ads6311_drivers.geometry import BAND_ROWS, COLS, MAX_BINS, MAX_COUNT, ROWS, SPADS_PER_SIDE, WINDOW_BINS
-from ads6311_drivers.settings import Settings
+from ads6311_drivers.settings.model import Settings
 
 MAX_BYTES = 600_000_000  # twice a full histogram frame in float64
 MAX_ECHOES = 5

@@ -5,7 +5,7 @@ from numpy.typing import NDArray
 from PIL import Image, ImageDraw, ImageFont
 
 from ads6311.dsp.depth import DepthFrame, Status
-from ads6311_drivers.geometry import COLS, ROWS
+from ads6311_core.geometry import COLS, ROWS
 
 Colours = NDArray[np.uint8]
 Ink = tuple[int, ...]

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ads6311.dsp.depth import DepthFrame, Status
-from ads6311_drivers.geometry import WINDOW_BINS
+from ads6311_core.geometry import WINDOW_BINS
 
 if TYPE_CHECKING:
     from ads6311_sim import Truth

@@ -5,14 +5,14 @@ import dataclasses
 from ads6311.calibration import Calibration
 from ads6311.sources.base import Progress
 from ads6311.sources.simulated import SimulatedSensor
-from ads6311_drivers.files import FilePath
-from ads6311_drivers.settings import Settings
+from ads6311_core.files import FilePath
+from ads6311_drivers.settings.model import Settings
 from ads6311_sim import Unit
 from ads6311_sim.address import Address
-from ads6311_sim.laser import MeasuredPulse
-from ads6311_sim.scene import Subject
+from ads6311_sim.optics.laser import MeasuredPulse
+from ads6311_sim.optics.unit import DeadTime
+from ads6311_sim.scene.world import Subject
 from ads6311_sim.twin import measured_near_peak, measured_unit
-from ads6311_sim.unit import DeadTime
 
 
 def unit_of(calibration: Calibration, seed: int = 0) -> Unit:

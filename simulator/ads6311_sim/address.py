@@ -6,13 +6,13 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 from urllib.parse import parse_qsl, unquote
 
-from ads6311_drivers._model import choices
-from ads6311_drivers.errors import InputError
-from ads6311_drivers.files import FilePath
-from ads6311_drivers.settings import Settings
+from ads6311_core.errors import InputError
+from ads6311_core.files import FilePath
+from ads6311_core.model import choices
+from ads6311_drivers.settings.model import Settings
 from ads6311_sim.module import TROUBLES, VirtualModule
-from ads6311_sim.scene import Subject
-from ads6311_sim.unit import Unit
+from ads6311_sim.optics.unit import Unit
+from ads6311_sim.scene.world import Subject
 
 SCHEME = "sim://"
 _SINGLE, _REPEATED = ("unit", "mode"), ("defect", "fault")

@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ads6311_drivers.errors import InputError
-from ads6311_drivers.geometry import COLS, ROWS
+from ads6311_core.errors import InputError
+from ads6311_core.geometry import COLS, ROWS
 from ads6311_sim.halo import Glow, Lobe, Patch, Skirt
-from ads6311_sim.unit import BLIND_HZ, Unit
+from ads6311_sim.optics.unit import BLIND_HZ, Unit
 
 if TYPE_CHECKING:
     from ads6311_sim.module import VirtualModule

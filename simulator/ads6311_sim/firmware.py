@@ -4,10 +4,10 @@ import random
 import struct
 import zlib
 
-from ads6311_drivers import bootloader as boot
-from ads6311_drivers.bootloader import Stamp
-from ads6311_drivers.errors import InputError
-from ads6311_drivers.mcu_registers import BOARDS, BootOptions, Image, version
+from ads6311_core.errors import InputError
+from ads6311_drivers.spec import bootloader as boot
+from ads6311_drivers.spec.bootloader import Stamp
+from ads6311_drivers.spec.mcu_registers import BOARDS, BootOptions, Image, version
 
 ERASED = 0xFFFFFFFF
 _LEAST_BYTES = 0x1700

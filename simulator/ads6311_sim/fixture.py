@@ -7,12 +7,12 @@ from typing import Literal, get_args
 
 import numpy as np
 
-from ads6311_drivers.errors import InputError
-from ads6311_drivers.geometry import COLS, ROWS, SPADS_PER_SIDE
-from ads6311_sim.lens import Lens
+from ads6311_core.errors import InputError
+from ads6311_core.geometry import COLS, ROWS, SPADS_PER_SIDE
 from ads6311_sim.module import VirtualModule
-from ads6311_sim.scene import INDOOR_PER_NS, Material, Part, Scene, View
-from ads6311_sim.shapes import Box, Plane
+from ads6311_sim.scene.lens import Lens
+from ads6311_sim.scene.shapes import Box, Plane
+from ads6311_sim.scene.world import INDOOR_PER_NS, Material, Part, Scene, View
 
 Target = Literal["none", "reflector", "wall", "sign"]
 

@@ -8,8 +8,8 @@ from typing import Any, Protocol
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from ads6311_drivers.geometry import COLS, ROWS
-from ads6311_sim.shapes import Floats
+from ads6311_core.geometry import COLS, ROWS
+from ads6311_sim.scene.shapes import Floats
 
 
 class Profile(Protocol):

@@ -3,27 +3,27 @@
 import dataclasses
 from numbers import Integral
 
-from ads6311_drivers._model import choices
+from ads6311_core.errors import InputError
+from ads6311_core.files import FilePath
+from ads6311_core.model import choices
 from ads6311_drivers.device import Device, Openers
-from ads6311_drivers.errors import InputError
-from ads6311_drivers.files import FilePath
 from ads6311_drivers.links import Tap
-from ads6311_drivers.settings import Settings
-from ads6311_drivers.wire import WireFormat
+from ads6311_drivers.settings.model import Settings
+from ads6311_drivers.spec.wire import WireFormat
 from ads6311_sim import defects
-from ads6311_sim.boards import BOARDS
-from ads6311_sim.chip import VirtualChip
+from ads6311_sim.board.boards import BOARDS
+from ads6311_sim.board.faults import FAULTS, Faults
+from ads6311_sim.board.mcu import VirtualMcu
+from ads6311_sim.board.timers import Timers
+from ads6311_sim.bridges.links import VirtualControl, VirtualData, VirtualUart
+from ads6311_sim.bridges.ports import ChipPort, I2cPort, SpiPort
+from ads6311_sim.chip.virtual import VirtualChip
 from ads6311_sim.clock import RealTimeClock, VirtualClock
-from ads6311_sim.faults import FAULTS, Faults
-from ads6311_sim.links import VirtualControl, VirtualData, VirtualUart
-from ads6311_sim.mcu import VirtualMcu
-from ads6311_sim.optics import Optics
-from ads6311_sim.ports import ChipPort, I2cPort, SpiPort
-from ads6311_sim.scene import Subject
+from ads6311_sim.optics.stage import Optics
+from ads6311_sim.optics.unit import Unit
+from ads6311_sim.scene.world import Subject
 from ads6311_sim.scene_file import find_scene
-from ads6311_sim.timers import Timers
 from ads6311_sim.truth import Truth, find_truth
-from ads6311_sim.unit import Unit
 
 TROUBLES = (*defects.DEFECTS, *FAULTS)
 MOST_UNITS = 2**63

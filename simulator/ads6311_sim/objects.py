@@ -10,15 +10,15 @@ from typing import Any, Literal
 
 from pydantic import Field, StrictBool, field_validator
 
-from ads6311_sim import props, shapes
-from ads6311_sim.bodies import Body
-from ads6311_sim.bodies import Mount as Mount
-from ads6311_sim.bodies import Waypoint as Waypoint
-from ads6311_sim.checked import Checked, Length, Number, SceneError, Size, Vector
-from ads6311_sim.materials import MATERIALS, AnyMaterial
-from ads6311_sim.meshes import load_mesh
-from ads6311_sim.props import GROUND_Z_M
-from ads6311_sim.scene import INDOOR_LUX, MOST_LUX, MOST_OBJECTS, PER_NS_AND_LUX, Part, Scene
+from ads6311_sim.scene import props, shapes
+from ads6311_sim.scene.bodies import Body
+from ads6311_sim.scene.bodies import Mount as Mount
+from ads6311_sim.scene.bodies import Waypoint as Waypoint
+from ads6311_sim.scene.checked import Checked, Length, Number, SceneError, Size, Vector
+from ads6311_sim.scene.materials import MATERIALS, AnyMaterial
+from ads6311_sim.scene.meshes import load_mesh
+from ads6311_sim.scene.props import GROUND_Z_M
+from ads6311_sim.scene.world import INDOOR_LUX, MOST_LUX, MOST_OBJECTS, PER_NS_AND_LUX, Part, Scene
 
 _FOOT = (0.0, 0.0, GROUND_Z_M)  # of a prop that stands at x = y = 0
 _SIDES = {"triangle": 3, "square": 4, "octagon": 8, "circle": 32}

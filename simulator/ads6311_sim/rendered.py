@@ -10,11 +10,19 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from ads6311_drivers.errors import InputError
-from ads6311_drivers.geometry import COLS, ROWS, SPADS_PER_SIDE
-from ads6311_sim.lens import SPAD_COLS, SPAD_ROWS, Lens, spad_rays
+from ads6311_core.errors import InputError
+from ads6311_core.geometry import COLS, ROWS, SPADS_PER_SIDE
 from ads6311_sim.objects import Daylight
-from ads6311_sim.scene import GREY_ALBEDO, INDOOR_LUX, MOST_OBJECTS, MOST_SHEETING, WHITE_FLUX_AT_1_M, View, vignetting
+from ads6311_sim.scene.lens import SPAD_COLS, SPAD_ROWS, Lens, spad_rays
+from ads6311_sim.scene.world import (
+    GREY_ALBEDO,
+    INDOOR_LUX,
+    MOST_OBJECTS,
+    MOST_SHEETING,
+    WHITE_FLUX_AT_1_M,
+    View,
+    vignetting,
+)
 
 MOST_PIXELS = 4096 * 4096
 MOST_FILE_BYTES = 300_000_000  # unpacked

@@ -8,17 +8,17 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from ads6311_drivers._model import choices
-from ads6311_drivers.errors import InputError
-from ads6311_drivers.files import FilePath, open_text, parse_toml
-from ads6311_sim.bodies import Mount
-from ads6311_sim.checked import SceneError
-from ads6311_sim.materials import MATERIALS, Surface
+from ads6311_core.errors import InputError
+from ads6311_core.files import FilePath, open_text, parse_toml
+from ads6311_core.model import choices
 from ads6311_sim.objects import KINDS, Daylight, check_objects
 from ads6311_sim.rendered import Rendered
-from ads6311_sim.scene import Material, Part, Scene, Subject
-from ads6311_sim.scenes import SCENES
-from ads6311_sim.shapes import Triangles, check_triangles
+from ads6311_sim.scene.bodies import Mount
+from ads6311_sim.scene.builtin import SCENES
+from ads6311_sim.scene.checked import SceneError
+from ads6311_sim.scene.materials import MATERIALS, Surface
+from ads6311_sim.scene.shapes import Triangles, check_triangles
+from ads6311_sim.scene.world import Material, Part, Scene, Subject
 
 MOST_FILE_BYTES = 4_000_000  # 400 for each object at the limit
 _WHOLE = "the scene"

@@ -3,9 +3,9 @@
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from ads6311_drivers.geometry import COLS, ROWS
-from ads6311_sim.lighting.light import glare_on
+from ads6311_core.geometry import COLS, ROWS
 from ads6311_sim.module import VirtualModule
+from ads6311_sim.optics.light import glare_on
 
 STEP_M = 0.1
 STEPS = 400  # glare from farther away goes into the last

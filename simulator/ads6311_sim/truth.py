@@ -7,14 +7,14 @@ from typing import TYPE_CHECKING, Any, Protocol, runtime_checkable
 import numpy as np
 from numpy.typing import NDArray
 
-from ads6311_drivers.errors import InputError
-from ads6311_drivers.geometry import COLS, ROWS, SPADS_PER_SIDE
-from ads6311_sim.lens import SPAD_ROWS
-from ads6311_sim.lighting.light import Light, pixel_row
-from ads6311_sim.optics import Optics
-from ads6311_sim.program import Program
-from ads6311_sim.roll import Roll
-from ads6311_sim.scene import View
+from ads6311_core.errors import InputError
+from ads6311_core.geometry import COLS, ROWS, SPADS_PER_SIDE
+from ads6311_sim.chip.program import Program
+from ads6311_sim.optics.light import Light, pixel_row
+from ads6311_sim.optics.roll import Roll
+from ads6311_sim.optics.stage import Optics
+from ads6311_sim.scene.lens import SPAD_ROWS
+from ads6311_sim.scene.world import View
 
 if TYPE_CHECKING:
     from ads6311_sim.module import VirtualModule

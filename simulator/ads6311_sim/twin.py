@@ -7,12 +7,12 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from ads6311_drivers.geometry import COLS, ROWS
+from ads6311_core.geometry import COLS, ROWS
 from ads6311_sim.halo import Halo, Lobe
-from ads6311_sim.laser import PULSE_STEP_NS, MeasuredBeam, MeasuredPulse, arrival_curve
-from ads6311_sim.lens import Lens
-from ads6311_sim.shapes import Floats
-from ads6311_sim.unit import BLIND_HZ, DeadTime, NearPeak, Unit
+from ads6311_sim.optics.laser import PULSE_STEP_NS, MeasuredBeam, MeasuredPulse, arrival_curve
+from ads6311_sim.optics.unit import BLIND_HZ, DeadTime, NearPeak, Unit
+from ads6311_sim.scene.lens import Lens
+from ads6311_sim.scene.shapes import Floats
 
 _HOT_HZ = 1e6  # a bad pixel that counts less than this in the dark is dead; one that counts more is blind
 _LEAST_PATH = 0.005  # of the near-range peak: weaker paths are the noise of its fit

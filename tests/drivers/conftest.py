@@ -4,11 +4,11 @@ from types import SimpleNamespace
 
 import pytest
 
+from ads6311_core.errors import DeviceError
+from ads6311_drivers.control.ownership import claim, nodes_of
 from ads6311_drivers.device import Device, Openers
-from ads6311_drivers.errors import DeviceError
-from ads6311_drivers.mcu_registers import Register
-from ads6311_drivers.ownership import claim, nodes_of
-from ads6311_drivers.settings import Roi, Settings
+from ads6311_drivers.settings.model import Roi, Settings
+from ads6311_drivers.spec.mcu_registers import Register
 from ads6311_sim import VirtualModule
 from ads6311_sim.clock import RealTimeClock
 

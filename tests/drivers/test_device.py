@@ -6,9 +6,9 @@ from itertools import islice
 import numpy as np
 import pytest
 
-from ads6311_drivers.errors import DeviceError
-from ads6311_drivers.geometry import RANGE_M_PER_NS
-from ads6311_drivers.settings import Roi, Settings
+from ads6311_core.errors import DeviceError
+from ads6311_core.geometry import RANGE_M_PER_NS
+from ads6311_drivers.settings.model import Roi, Settings
 from ads6311_sim import SimulatedFixture
 
 SMALL = Settings(roi=Roi(first_band=15, bands=2, first_segment=7, segments=2))

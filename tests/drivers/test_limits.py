@@ -1,10 +1,10 @@
 import pytest
 
-from ads6311_drivers import registers as reg
-from ads6311_drivers.errors import LimitError, SettingsError
-from ads6311_drivers.limits import Limits
-from ads6311_drivers.program import compile_program
-from ads6311_drivers.settings import Guesses, Roi, Settings
+from ads6311_core.errors import LimitError, SettingsError
+from ads6311_drivers.settings.limits import Limits
+from ads6311_drivers.settings.model import Guesses, Roi, Settings
+from ads6311_drivers.settings.program import compile_program
+from ads6311_drivers.spec import registers as reg
 
 STATED = {
     "pvdd_v": 20,

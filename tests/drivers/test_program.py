@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 
-from ads6311_drivers import registers as reg
-from ads6311_drivers.program import compile_program
-from ads6311_drivers.settings import Roi, Settings
+from ads6311_drivers.settings.model import Roi, Settings
+from ads6311_drivers.settings.program import compile_program
+from ads6311_drivers.spec import registers as reg
 
 
 def compiled(**values):

@@ -1,6 +1,6 @@
 import pytest
 
-from ads6311_drivers import registers as reg
+from ads6311_drivers.spec import registers as reg
 
 FIELDS = [field for field in vars(reg).values() if isinstance(field, reg.Field)]
 

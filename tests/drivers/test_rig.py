@@ -12,11 +12,11 @@ import pytest
 
 import ads6311
 from ads6311.store import Store
-from ads6311_drivers.errors import FaultError, LimitError
+from ads6311_core.errors import FaultError, LimitError
+from ads6311_drivers.control.ownership import Claims
 from ads6311_drivers.links.config import ByteStreamConfig
-from ads6311_drivers.ownership import Claims
 from ads6311_drivers.rig import Mount, Rig
-from ads6311_drivers.settings import Roi, Settings
+from ads6311_drivers.settings.model import Roi, Settings
 from ads6311_drivers.vendor.script import Script
 from ads6311_sim import VirtualModule
 from ads6311_sim.bridges.bench import Bench
@@ -200,7 +200,7 @@ def test_the_owner_of_a_served_module_that_has_gone_does_not_hold_the_next_one(n
 
 
 def test_a_node_is_owned_under_any_name_and_followed_when_it_comes_back_as_another(tmp_path, monkeypatch):
-    monkeypatch.setattr("ads6311_drivers.ownership.LOCK_FOLDER", tmp_path)
+    monkeypatch.setattr("ads6311_drivers.control.ownership.LOCK_FOLDER", tmp_path)
     link, nodes = ByteStreamConfig(path=str(name := tmp_path / "by-id")), [tmp_path / "old", tmp_path / "new"]
     claims = Claims([link])
     for ours, free in (nodes, nodes[::-1]):

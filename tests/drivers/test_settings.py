@@ -2,8 +2,8 @@ import re
 
 import pytest
 
-from ads6311_drivers.errors import SettingsError
-from ads6311_drivers.settings import Roi, Settings
+from ads6311_core.errors import SettingsError
+from ads6311_drivers.settings.model import Roi, Settings
 
 
 @pytest.mark.parametrize(

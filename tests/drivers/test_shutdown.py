@@ -12,8 +12,8 @@ from pathlib import Path
 import pytest
 
 import ads6311
-from ads6311_drivers.mcu_registers import HEARTBEAT_S, Register
 from ads6311_drivers.rig import Rig
+from ads6311_drivers.spec.mcu_registers import HEARTBEAT_S, Register
 
 PATIENCE_S = 60
 

@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 
 import ads6311
-from ads6311_drivers.errors import DeviceError, FaultError
+from ads6311_core.errors import DeviceError, FaultError
 from ads6311_drivers.frames import Frame
-from ads6311_drivers.mcu_registers import Register
-from ads6311_drivers.settings import Roi, Settings
+from ads6311_drivers.settings.model import Roi, Settings
+from ads6311_drivers.spec.mcu_registers import Register
 from ads6311_drivers.streaming import FrameQueue, Streaming
 from ads6311_sim.clock import RealTimeClock
 

@@ -1,7 +1,7 @@
 import pytest
 
-from ads6311_drivers import timing
-from ads6311_drivers.settings import Settings
+from ads6311_drivers.settings.model import Settings
+from ads6311_drivers.spec import timing
 
 
 @pytest.mark.parametrize(

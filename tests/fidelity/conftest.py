@@ -10,7 +10,7 @@ import ads6311
 from ads6311.calibration.fit.pileup import tabulate_pileup
 from ads6311.calibration.model import HoldsFor
 from ads6311.calibration.timing import DeadTime
-from ads6311_drivers.geometry import BAND_ROWS, COLS, MAX_COUNT, ROWS
+from ads6311_core.geometry import BAND_ROWS, COLS, MAX_COUNT, ROWS
 
 DATA = Path(os.environ.get("ADS6311_REAL_DATA") or Path(__file__).parents[3] / "shared" / "data")
 

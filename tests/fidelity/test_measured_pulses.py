@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from ads6311.calibration.timing import Pulse
-from ads6311_drivers.geometry import COLS, RANGE_M_PER_NS
+from ads6311_core.geometry import COLS, RANGE_M_PER_NS
 
 BIN_NS, BINS, SHOTS, FLUX, AMBIENT = 0.7576, 256, 3600, 0.3, 2e-5
 WIDTH_NS = 3.0  # at half height: the ADS6311's, to which each pulse is stretched

@@ -7,7 +7,7 @@ import pytest
 from scipy.interpolate import PchipInterpolator
 
 from ads6311.calibration.timing import Pulse
-from ads6311_drivers.geometry import COLS
+from ads6311_core.geometry import COLS
 
 ZONE, NEAREST_M, BIN_NS = 4, 0.1, 0.091
 BEFORE, AFTER = np.s_[:14], np.s_[-30:]  # bins that hold only steady light at every distance

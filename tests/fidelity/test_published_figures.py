@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import ads6311
-from ads6311_drivers.geometry import BAND_ROWS, RANGE_M_PER_NS, SEGMENT_COLS
+from ads6311_core.geometry import BAND_ROWS, RANGE_M_PER_NS, SEGMENT_COLS
 from ads6311_sim import SimulatedFixture, VirtualModule
 from ads6311_sim.fixture import REFLECTOR_FLUX_AT_1_M
 

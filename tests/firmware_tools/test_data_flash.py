@@ -1,7 +1,7 @@
 import pytest
 
 from ads6311.firmware import Backup, Module, connect, restore_backup, save_backup
-from ads6311_drivers.errors import DeviceError, InputError
+from ads6311_core.errors import DeviceError, InputError
 from ads6311_sim import VirtualModule
 
 

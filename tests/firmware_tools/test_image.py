@@ -4,7 +4,7 @@ import zlib
 import bincopy
 import pytest
 
-from ads6311_drivers.errors import InputError
+from ads6311_core.errors import InputError
 from ads6311_firmware import Image
 from ads6311_sim.firmware import build_image
 

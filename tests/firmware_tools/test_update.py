@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from ads6311.firmware import Image, Module, connect
-from ads6311_drivers.errors import DeviceError, InputError
+from ads6311_core.errors import DeviceError, InputError
 from ads6311_sim import VirtualModule
 from ads6311_sim.firmware import build_image
 

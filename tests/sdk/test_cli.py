@@ -11,7 +11,7 @@ from PIL import Image
 import ads6311
 from ads6311.cli import main
 from ads6311.demo import picture
-from ads6311_sim.links import VirtualData
+from ads6311_sim.bridges.links import VirtualData
 
 
 @pytest.fixture

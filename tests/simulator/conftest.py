@@ -5,14 +5,14 @@ import numpy as np
 import pytest
 
 from ads6311_drivers.device import Device
-from ads6311_drivers.settings import Settings
+from ads6311_drivers.settings.model import Settings
 from ads6311_sim import Unit
-from ads6311_sim.counting.blocks import by_pixel, in_blocks
-from ads6311_sim.counting.photons import draw_histograms
+from ads6311_sim.chip.photons import draw_histograms
 from ads6311_sim.halo import Halo
-from ads6311_sim.lighting.light import Light
-from ads6311_sim.roll import Aim, Roll
-from ads6311_sim.unit import NearPeak
+from ads6311_sim.optics.blocks import by_pixel, in_blocks
+from ads6311_sim.optics.light import Light
+from ads6311_sim.optics.roll import Aim, Roll
+from ads6311_sim.optics.unit import NearPeak
 
 
 @pytest.fixture(scope="session")

@@ -1,6 +1,6 @@
 import pytest
 
-from ads6311_drivers.errors import InputError
+from ads6311_core.errors import InputError
 from ads6311_sim.address import Address, Trouble, parse
 
 

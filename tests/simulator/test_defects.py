@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from ads6311_drivers.errors import InputError
-from ads6311_drivers.settings import Roi
+from ads6311_core.errors import InputError
+from ads6311_drivers.settings.model import Roi
 from ads6311_sim import VirtualModule, defects
 from ads6311_sim.defects import DEFECTS
 

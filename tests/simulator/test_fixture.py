@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from ads6311_drivers.errors import InputError
-from ads6311_drivers.settings import Roi
+from ads6311_core.errors import InputError
+from ads6311_drivers.settings.model import Roi
 from ads6311_sim import SimulatedFixture, VirtualModule
 
 TINY = Roi(first_band=16, bands=1, first_segment=8, segments=1)

@@ -1,10 +1,10 @@
 import numpy as np
 import pytest
 
-from ads6311_drivers.errors import InputError
-from ads6311_drivers.settings import Roi
+from ads6311_core.errors import InputError
+from ads6311_drivers.settings.model import Roi
 from ads6311_sim import SCENES, Material, Part, Scene, VirtualModule
-from ads6311_sim.shapes import Plane
+from ads6311_sim.scene.shapes import Plane
 from ads6311_sim.truth import truth_of
 
 SIGN_BANDS = Roi(first_band=12, bands=3)

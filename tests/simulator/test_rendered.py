@@ -1,12 +1,12 @@
 import numpy as np
 import pytest
 
-from ads6311_drivers.errors import InputError
-from ads6311_drivers.settings import Roi
+from ads6311_core.errors import InputError
+from ads6311_drivers.settings.model import Roi
 from ads6311_sim import VirtualModule
 from ads6311_sim.address import parse
-from ads6311_sim.lens import Lens, spad_rays
 from ads6311_sim.rendered import Rendered
+from ads6311_sim.scene.lens import Lens, spad_rays
 
 FLAT = np.full((192, 256), 5.0)
 

@@ -3,11 +3,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from ads6311_drivers.errors import InputError
+from ads6311_core.errors import InputError
 from ads6311_sim import VirtualModule
 from ads6311_sim.address import parse
 from ads6311_sim.objects import KINDS, Mount, Person, Plane, Sign, Waypoint, compose
-from ads6311_sim.scene import MOST_OBJECTS, Material
+from ads6311_sim.scene.world import MOST_OBJECTS, Material
 from ads6311_sim.scene_file import MOST_FILE_BYTES, load_scene
 
 CROSSING = Path(__file__).with_name("crossing.toml")

@@ -6,9 +6,9 @@ import time
 from collections.abc import Callable
 from typing import Any, Generic, NoReturn, Protocol, TypeVar
 
-from ads6311_drivers.errors import DeviceError
+from ads6311_core.errors import DeviceError
+from ads6311_drivers.control.shutdown import undisturbed
 from ads6311_drivers.links import ControlLink, UnpluggedError
-from ads6311_drivers.shutdown import undisturbed
 
 CLOSED = "The device is closed. Open it again."
 WRITE_ATTEMPTS = 5  # noise may spoil a write or its reading back, but hardly five in a row

@@ -4,13 +4,13 @@ from collections.abc import Callable
 from functools import partial
 from typing import Literal
 
-from ads6311_drivers import registers as reg
+from ads6311_core.errors import InputError, LimitError
 from ads6311_drivers.control.bus import WRITE_ATTEMPTS, Bus
-from ads6311_drivers.errors import InputError, LimitError
-from ads6311_drivers.limits import Limits
 from ads6311_drivers.links import ControlLink
-from ads6311_drivers.program import compile_program
-from ads6311_drivers.settings import GOVERNED_ADDRESSES, Settings
+from ads6311_drivers.settings.limits import Limits
+from ads6311_drivers.settings.model import GOVERNED_ADDRESSES, Settings
+from ads6311_drivers.settings.program import compile_program
+from ads6311_drivers.spec import registers as reg
 
 ReadBack = Literal["all", "none"]
 

@@ -5,15 +5,15 @@ import logging
 import threading
 from collections.abc import Callable, Iterator
 
+from ads6311_core.errors import DeviceError, FaultError, LimitError
 from ads6311_drivers.clock import Clock
 from ads6311_drivers.control.bus import Bus
 from ads6311_drivers.control.chip import Chip, ReadBack
 from ads6311_drivers.control.mcu import Alarm, Mcu
-from ads6311_drivers.errors import DeviceError, FaultError, LimitError
-from ads6311_drivers.limits import Limits
-from ads6311_drivers.mcu_registers import HEARTBEAT_S, Register
-from ads6311_drivers.settings import Settings
-from ads6311_drivers.status import Telemetry
+from ads6311_drivers.control.status import Telemetry
+from ads6311_drivers.settings.limits import Limits
+from ads6311_drivers.settings.model import Settings
+from ads6311_drivers.spec.mcu_registers import HEARTBEAT_S, Register
 
 POLL_S = 0.05  # leaves time to retry a spoilt exchange, and still answer a fault within 250 ms
 

@@ -2,9 +2,9 @@
 
 from collections.abc import Callable
 
-from ads6311_drivers import mcu_registers as mcu
-from ads6311_drivers.mcu_registers import DriverFlags, Register, SupplyState, signed
-from ads6311_drivers.status import Identity, Telemetry, describe_errors, describe_warnings
+from ads6311_drivers.control.status import Identity, Telemetry, describe_errors, describe_warnings
+from ads6311_drivers.spec import mcu_registers as mcu
+from ads6311_drivers.spec.mcu_registers import DriverFlags, Register, SupplyState, signed
 
 _DEMO3 = "Demo3"
 

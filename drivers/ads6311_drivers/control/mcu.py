@@ -5,15 +5,15 @@ import logging
 from collections.abc import Callable
 from functools import partial
 
-from ads6311_drivers import mcu_registers as mcu
+from ads6311_core.errors import DeviceError
 from ads6311_drivers.clock import Clock
 from ads6311_drivers.control.bus import Bus
 from ads6311_drivers.control.gauges import Gauges
 from ads6311_drivers.control.policy import SAFEGUARDS, check_raw_write, steps, supply_settings
-from ads6311_drivers.errors import DeviceError
-from ads6311_drivers.limits import Limits
-from ads6311_drivers.mcu_registers import BootOptions, Register, SupplyState, signed, word
-from ads6311_drivers.status import Identity
+from ads6311_drivers.control.status import Identity
+from ads6311_drivers.settings.limits import Limits
+from ads6311_drivers.spec import mcu_registers as mcu
+from ads6311_drivers.spec.mcu_registers import BootOptions, Register, SupplyState, signed, word
 
 SUPPLIES_S = 4.0  # the MCU gives the high voltages 2 s to settle, and measures them every 200 ms
 WAIT_STEP_S = 0.01

@@ -1,9 +1,9 @@
 """The values that the MCU's registers must have, and may be given, under the laser's limits."""
 
-from ads6311_drivers import mcu_registers as mcu
-from ads6311_drivers.errors import InputError, LimitError
-from ads6311_drivers.limits import Limits
-from ads6311_drivers.mcu_registers import Register, signed, word
+from ads6311_core.errors import InputError, LimitError
+from ads6311_drivers.settings.limits import Limits
+from ads6311_drivers.spec import mcu_registers as mcu
+from ads6311_drivers.spec.mcu_registers import Register, signed, word
 
 SAFEGUARDS = {
     Register.ERROR_MASK: 0,

@@ -5,8 +5,8 @@ import logging
 from collections import deque
 from collections.abc import Callable
 
+from ads6311_core.errors import DeviceError
 from ads6311_drivers.control.bus import Slot
-from ads6311_drivers.errors import DeviceError
 from ads6311_drivers.links import FaultLine, ImuLine, UartLink
 
 MAX_SAMPLES = 4096  # well over a minute at the most that the UART carries

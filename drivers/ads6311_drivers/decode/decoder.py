@@ -9,8 +9,8 @@ from ads6311_drivers.decode.streams import StreamFramer
 from ads6311_drivers.decode.wire_order import WireOrderFramer
 from ads6311_drivers.frames import Frame
 from ads6311_drivers.links import Chunk, Stream
-from ads6311_drivers.settings import Settings
-from ads6311_drivers.wire import ROLL_IDS
+from ads6311_drivers.settings.model import Settings
+from ads6311_drivers.spec.wire import ROLL_IDS
 
 
 class Decoder:

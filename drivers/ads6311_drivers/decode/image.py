@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
+from ads6311_core.geometry import BAND_ROWS, COLS, ROWS, SEGMENT_COLS, SPADS_PER_SIDE, WINDOW_BINS
 from ads6311_drivers.decode import unpack
 from ads6311_drivers.decode.rolls import Bytes, Roll, RollInfo
+from ads6311_drivers.decode.scan import plan_scan
 from ads6311_drivers.frames import EchoFrame, Frame, GreyFrame, HistogramFrame, untouched_zeros
-from ads6311_drivers.geometry import BAND_ROWS, COLS, ROWS, SEGMENT_COLS, SPADS_PER_SIDE, WINDOW_BINS
-from ads6311_drivers.scan import plan_scan
-from ads6311_drivers.settings import Settings
+from ads6311_drivers.settings.model import Settings
 
 SPARSE_SHARE = 0.2  # of the pixels: below it, a page fault for each page that is used costs less than zeroing them all
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ads6311_drivers.wire import LINE_INFO, ROLL_IDS, SHORT_INFO, WireFormat, raw12_pair
+from ads6311_drivers.spec.wire import LINE_INFO, ROLL_IDS, SHORT_INFO, WireFormat, raw12_pair
 
 Bytes = NDArray[np.uint8]
 

@@ -4,10 +4,10 @@ from collections.abc import Iterator
 
 from numpy.lib.stride_tricks import sliding_window_view
 
+from ads6311_core.errors import DeviceError
 from ads6311_drivers.decode.rolls import Bytes, Roll, read_info
-from ads6311_drivers.errors import DeviceError
 from ads6311_drivers.links import Chunk, Stream
-from ads6311_drivers.wire import WireFormat
+from ads6311_drivers.spec.wire import WireFormat
 
 MAX_WAITING = 32  # CSI-2 frames that one stream may run ahead of another: the longest queue that V4L2 usually grants
 

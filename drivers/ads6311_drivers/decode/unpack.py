@@ -12,11 +12,11 @@ from numba import types
 from numba.extending import intrinsic
 from numpy.typing import NDArray
 
+from ads6311_core.geometry import SEGMENT_COLS, SPADS_PER_SIDE, WINDOW_BINS, WINDOW_LEAD_BINS
+from ads6311_core.jit.kernels import helper, kernel
 from ads6311_drivers.decode.rolls import Bytes
-from ads6311_drivers.geometry import SEGMENT_COLS, SPADS_PER_SIDE, WINDOW_BINS, WINDOW_LEAD_BINS
-from ads6311_drivers.kernels import helper, kernel
-from ads6311_drivers.registers import ROW_OFF, SLOTS
-from ads6311_drivers.wire import CHANNELS, GREY_WORDS, PACKET_PIXELS, POSITION_STEPS, raw12_pair
+from ads6311_drivers.spec.registers import ROW_OFF, SLOTS
+from ads6311_drivers.spec.wire import CHANNELS, GREY_WORDS, PACKET_PIXELS, POSITION_STEPS, raw12_pair
 
 Indices = NDArray[np.int64]
 

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from ads6311_drivers.decode.rolls import HEAD_BYTES, Bytes, Roll, RollInfo, read_info
-from ads6311_drivers.wire import CHANNELS, SHORT_INFO_BYTES, WireFormat
+from ads6311_drivers.spec.wire import CHANNELS, SHORT_INFO_BYTES, WireFormat
 
 BLANK = RollInfo(0, 0)  # also what a run of empty bins reads as, so it proves nothing
 

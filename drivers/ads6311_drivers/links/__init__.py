@@ -7,8 +7,8 @@ from typing import Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from ads6311_drivers.errors import DeviceError
-from ads6311_drivers.wire import WireFormat
+from ads6311_core.errors import DeviceError
+from ads6311_drivers.spec.wire import WireFormat
 
 
 class UnpluggedError(DeviceError):

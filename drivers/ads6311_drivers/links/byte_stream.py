@@ -12,11 +12,11 @@ from pathlib import Path
 
 import numpy as np
 
+from ads6311_core.errors import DeviceError
 from ads6311_drivers.clock import Clock
-from ads6311_drivers.errors import DeviceError
 from ads6311_drivers.links import Chunk, EndOfStreamError, UnpluggedError
 from ads6311_drivers.links.os_errors import closed, translated
-from ads6311_drivers.wire import WireFormat
+from ads6311_drivers.spec.wire import WireFormat
 
 FIFO_BYTES = 1 << 20  # the most that Linux lets any user give one
 READ_BYTES = 1_500_000  # a quarter of an echo image: half a millisecond to decode once its last byte is in

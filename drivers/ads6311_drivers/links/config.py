@@ -12,9 +12,9 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
-from ads6311_drivers._model import SettingsModel
+from ads6311_core.errors import DeviceError, SettingsError
+from ads6311_core.model import SettingsModel
 from ads6311_drivers.clock import Clock
-from ads6311_drivers.errors import DeviceError, SettingsError
 from ads6311_drivers.links import ControlLink, DataLink, UartLink
 from ads6311_drivers.links.control import CHIP_I2C_ADDRESS, Control, I2cChip
 from ads6311_drivers.links.mcu_bus import I2cMcu, SpiMcu
@@ -92,7 +92,7 @@ class UsbIssConfig(_ByPath, ControlConfig):
         return self
 
     def open(self, clock: Clock) -> ControlLink:
-        from ads6311_drivers.links.usb_iss import IssI2c, IssSpi
+        from ads6311_drivers.links.usb.iss import IssI2c, IssSpi
 
         with ExitStack() as on_failure:
             bus = IssSpi(self.port, self.spi_khz) if self.mcu_bus == "spi" else IssI2c(self.port, self.i2c_khz)
@@ -114,7 +114,7 @@ class SpidevConfig(_ByPath, ControlConfig):
 
     def open(self, clock: Clock) -> ControlLink:
         _require_linux(self.kind)
-        from ads6311_drivers.links.linux_buses import LinuxI2c, LinuxSpi
+        from ads6311_drivers.links.linux.buses import LinuxI2c, LinuxSpi
 
         with ExitStack() as on_failure:
             bus = LinuxSpi(self.device, self.spi_khz)
@@ -134,7 +134,7 @@ class I2cDevConfig(_ByPath, ControlConfig):
 
     def open(self, clock: Clock) -> ControlLink:
         _require_linux(self.kind)
-        from ads6311_drivers.links.linux_buses import LinuxI2c
+        from ads6311_drivers.links.linux.buses import LinuxI2c
 
         with ExitStack() as on_failure:
             bus = LinuxI2c(self.device)
@@ -152,8 +152,8 @@ class VendorIoctlConfig(_ByPath, ControlConfig):
 
     def open(self, clock: Clock) -> ControlLink:
         _require_linux(self.kind)
-        from ads6311_drivers.links.kernel import Node
-        from ads6311_drivers.links.vendor import VendorChip, VendorMcu
+        from ads6311_drivers.links.linux.kernel import Node
+        from ads6311_drivers.links.linux.vendor import VendorChip, VendorMcu
 
         node = Node(self.device)
         return Control(VendorMcu(node, clock), VendorChip(node))
@@ -216,7 +216,7 @@ class UvcConfig(DataConfig):
         return f"usb:{self.vendor_id:04x}:{self.product_id:04x}:{self.serial_number or ''}"
 
     def open(self, clock: Clock) -> DataLink:
-        from ads6311_drivers.links.uvc import Uvc
+        from ads6311_drivers.links.usb.uvc import Uvc
 
         return Uvc(self, clock)
 
@@ -252,7 +252,7 @@ class V4l2Config(_ByPath, DataConfig):
 
     def open(self, clock: Clock) -> DataLink:
         _require_linux(self.kind)
-        from ads6311_drivers.links.v4l2 import V4l2
+        from ads6311_drivers.links.linux.v4l2 import V4l2
 
         return V4l2(self, clock)
 

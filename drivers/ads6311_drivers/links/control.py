@@ -3,7 +3,7 @@
 from contextlib import ExitStack
 from typing import Protocol
 
-from ads6311_drivers.errors import DeviceError
+from ads6311_core.errors import DeviceError
 from ads6311_drivers.links import NoAnswerError
 from ads6311_drivers.links.buses import I2cBus
 

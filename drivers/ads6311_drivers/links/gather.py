@@ -6,7 +6,7 @@ import numpy as np
 from numba import types
 from numpy.typing import NDArray
 
-from ads6311_drivers.kernels import kernel
+from ads6311_core.jit.kernels import kernel
 
 PAUSE_MS = 2  # four rolls at the top rate
 MOST_READS = 64  # so that a trickle of bytes cannot hold up a stop

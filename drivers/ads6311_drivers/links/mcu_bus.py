@@ -10,7 +10,7 @@ from typing import TypeVar
 from ads6311_drivers.clock import Clock
 from ads6311_drivers.links import NoAnswerError
 from ads6311_drivers.links.buses import I2cBus, SpiBus
-from ads6311_drivers.mcu_registers import Register
+from ads6311_drivers.spec.mcu_registers import Register
 
 I2C_ADDRESS = 0x48
 READ = 0x8000  # set in the address word

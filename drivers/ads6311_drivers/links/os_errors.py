@@ -5,7 +5,7 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from ads6311_drivers.errors import DeviceError
+from ads6311_core.errors import DeviceError
 from ads6311_drivers.links import AccessError, NoAnswerError, UnpluggedError
 
 _GONE = {errno.ENOENT, errno.ENODEV, errno.ENXIO, errno.ESHUTDOWN, errno.ECONNREFUSED, errno.ECONNRESET}

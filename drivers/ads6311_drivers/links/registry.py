@@ -10,8 +10,8 @@ from typing import Annotated, TypeVar
 
 from pydantic import BeforeValidator, SerializeAsAny
 
+from ads6311_core.errors import SettingsError
 from ads6311_drivers.clock import Clock, SystemClock
-from ads6311_drivers.errors import SettingsError
 from ads6311_drivers.links import ControlLink, DataLink, UartLink
 from ads6311_drivers.links import config as configs
 from ads6311_drivers.links.config import ControlConfig, DataConfig, LinkConfig, UartConfig

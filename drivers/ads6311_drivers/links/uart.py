@@ -9,7 +9,7 @@ from ads6311_drivers.clock import Clock, SystemClock
 from ads6311_drivers.links import LogLine, NoAnswerError, UartLink
 from ads6311_drivers.links.lines import BAUD, Line, LineReader
 from ads6311_drivers.links.serial_port import SerialPort
-from ads6311_drivers.mcu_registers import COUNT
+from ads6311_drivers.spec.mcu_registers import COUNT
 
 ANSWER_TIMEOUT_S = 2.0  # a dump takes 0.8 s at this baud rate, and shares the line with reports
 ATTEMPTS = 3  # a report may land in the middle of an answer

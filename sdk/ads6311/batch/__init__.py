@@ -7,9 +7,9 @@ from pathlib import Path
 from ads6311.batch.jobs import Outcome, claimed, earlier, plan
 from ads6311.convert import Conversion
 from ads6311.export import SUFFIXES
-from ads6311.extras import require
 from ads6311.sources.base import Progress
-from ads6311_drivers.errors import InputError
+from ads6311_core.errors import InputError
+from ads6311_core.extras import require
 
 __all__ = ["Outcome", "run_batch"]
 

@@ -10,7 +10,7 @@ import distributed
 from dask.system import CPU_COUNT
 
 from ads6311.batch.jobs import Job, Outcome, work
-from ads6311_drivers.errors import DeviceError
+from ads6311_core.errors import DeviceError
 
 MOST_DEATHS = 4  # of workers, on one input. dask's own limit is the same
 CONNECT_TIMEOUT_S = 10

@@ -16,11 +16,11 @@ from pathlib import Path
 import filelock
 
 import ads6311
-from ads6311.atomic import atomic_write
 from ads6311.convert import Conversion
 from ads6311.dsp.deglarer import check_method
 from ads6311.export import check_output
-from ads6311_drivers.errors import Error, InputError
+from ads6311_core.atomic import atomic_write
+from ads6311_core.errors import Error, InputError
 
 STATE = ".ads6311-batch"  # in the output folder: a receipt for each finished input, and the drafts of the others
 

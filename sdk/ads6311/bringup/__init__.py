@@ -7,7 +7,7 @@ from ads6311.bringup.files import load_settings, save_script
 from ads6311.bringup.findings import Check, Report, Verdict
 from ads6311.bringup.registers import Reading, dump_registers, read_register, write_register
 from ads6311.bringup.serving import Served, serve
-from ads6311_drivers.replay import ReplayError
+from ads6311_drivers.transcripts.replay import ReplayError
 
 __all__ = [
     "Candidate",

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from ads6311.bringup.findings import Check, Verdict
 from ads6311_drivers.links.config import ByteStreamConfig, LinkConfig, UsbIssConfig, UvcConfig
-from ads6311_drivers.links.usb_iss import USB_ID
+from ads6311_drivers.links.usb.iss import USB_ID
 
 RULES_FILE = "/etc/udev/rules.d/70-ads6311.rules"
 _GRANT = 'GROUP="dialout", MODE="0660"'

@@ -10,14 +10,14 @@ from ads6311.bringup.comparisons import corrected
 from ads6311.bringup.findings import Check, Verdict
 from ads6311.bringup.probing import probe_wire
 from ads6311.bringup.registers import dump_registers
-from ads6311_drivers import registers as reg
+from ads6311_core.errors import DeviceError, FaultError, InputError, SettingsError
 from ads6311_drivers.device import Device
-from ads6311_drivers.errors import DeviceError, FaultError, InputError, SettingsError
 from ads6311_drivers.frames import Frame
-from ads6311_drivers.limits import Limits
 from ads6311_drivers.links import NoAnswerError, UnpluggedError
-from ads6311_drivers.mcu_registers import Register
 from ads6311_drivers.rig import Rig
+from ads6311_drivers.settings.limits import Limits
+from ads6311_drivers.spec import registers as reg
+from ads6311_drivers.spec.mcu_registers import Register
 
 KNOWN_FIRMWARE = "1.6.0"
 IMU_BOARDS = ("Demo4v3",)

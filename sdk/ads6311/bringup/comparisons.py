@@ -4,10 +4,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ads6311.bringup.findings import Check, Verdict
+from ads6311_core.geometry import WINDOW_BINS, WINDOW_LEAD_BINS
 from ads6311_drivers.frames import EchoFrame, HistogramFrame
-from ads6311_drivers.geometry import WINDOW_BINS, WINDOW_LEAD_BINS
-from ads6311_drivers.guesses import Guesses
-from ads6311_drivers.wire import POSITION_STEPS
+from ads6311_drivers.settings.guesses import Guesses
+from ads6311_drivers.spec.wire import POSITION_STEPS
 
 Counts = NDArray[np.float64]
 

@@ -6,15 +6,15 @@ from pathlib import Path
 from typing import Any
 
 import ads6311
+from ads6311_core.errors import InputError
+from ads6311_core.files import FilePath
 from ads6311_drivers.clock import Clock, SystemClock
 from ads6311_drivers.device import Device, Openers
-from ads6311_drivers.errors import InputError
-from ads6311_drivers.files import FilePath
 from ads6311_drivers.links import Tap
-from ads6311_drivers.replay import Replay
 from ads6311_drivers.rig import Rig
-from ads6311_drivers.settings import Settings
-from ads6311_drivers.transcript import LoggingTap, Transcript
+from ads6311_drivers.settings.model import Settings
+from ads6311_drivers.transcripts.replay import Replay
+from ads6311_drivers.transcripts.transcript import LoggingTap, Transcript
 
 
 def resolve(source: Rig | FilePath) -> Rig | str:

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from ads6311_drivers.links import usb_iss
-from ads6311_drivers.links.uvc_protocol import STREAMING_SUBCLASS, VIDEO_CLASS
+from ads6311_drivers.links.usb import iss as usb_iss
+from ads6311_drivers.links.usb.uvc_protocol import STREAMING_SUBCLASS, VIDEO_CLASS
 
 logger = logging.getLogger(__name__)
 

@@ -9,9 +9,9 @@ from ads6311.bringup import checks
 from ads6311.bringup.access import advise_access, check_permissions
 from ads6311.bringup.connection import connect, resolve
 from ads6311.bringup.findings import Check, Report, Verdict
+from ads6311_core.errors import DeviceError, FaultError
+from ads6311_core.files import FilePath
 from ads6311_drivers.device import Device
-from ads6311_drivers.errors import DeviceError, FaultError
-from ads6311_drivers.files import FilePath
 from ads6311_drivers.links import AccessError, NoAnswerError
 from ads6311_drivers.links.config import LinkConfig
 from ads6311_drivers.rig import Rig

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path
 
-from ads6311.atomic import atomic_write
-from ads6311_drivers.errors import InputError
-from ads6311_drivers.files import FilePath
-from ads6311_drivers.program import compile_program
-from ads6311_drivers.settings import Settings
+from ads6311_core.atomic import atomic_write
+from ads6311_core.errors import InputError
+from ads6311_core.files import FilePath
+from ads6311_drivers.settings.model import Settings
+from ads6311_drivers.settings.program import compile_program
 from ads6311_drivers.vendor.coordinates import (
     RollPlace,
     coordinates_of,

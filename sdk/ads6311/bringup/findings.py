@@ -7,7 +7,7 @@ from dataclasses import asdict, dataclass
 from enum import StrEnum
 from typing import Any
 
-from ads6311.atomic import atomic_write
+from ads6311_core.atomic import atomic_write
 
 
 class Verdict(StrEnum):

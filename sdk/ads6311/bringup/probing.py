@@ -10,13 +10,13 @@ import numpy as np
 
 from ads6311.bringup import comparisons
 from ads6311.bringup.findings import Check, Verdict
-from ads6311_drivers import registers as reg
+from ads6311_core.errors import DeviceError
+from ads6311_core.geometry import MAX_BINS
 from ads6311_drivers.device import Device
-from ads6311_drivers.errors import DeviceError
 from ads6311_drivers.frames import EchoFrame, Frame, HistogramFrame
-from ads6311_drivers.geometry import MAX_BINS
-from ads6311_drivers.roi import Roi
-from ads6311_drivers.settings import Settings
+from ads6311_drivers.settings.model import Settings
+from ads6311_drivers.settings.roi import Roi
+from ads6311_drivers.spec import registers as reg
 
 Kind = TypeVar("Kind", bound=Frame)
 

@@ -6,10 +6,10 @@ import re
 from dataclasses import dataclass
 from typing import Literal
 
-from ads6311_drivers import mcu_registers as mcu
-from ads6311_drivers import registers as reg
+from ads6311_core.errors import FaultError, InputError
 from ads6311_drivers.device import Device
-from ads6311_drivers.errors import FaultError, InputError
+from ads6311_drivers.spec import mcu_registers as mcu
+from ads6311_drivers.spec import registers as reg
 
 Part = Literal["chip", "mcu"]
 

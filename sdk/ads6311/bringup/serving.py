@@ -9,12 +9,12 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from ads6311.atomic import atomic_write, check_target
 from ads6311.sources.base import Progress
-from ads6311_drivers.errors import InputError
-from ads6311_drivers.files import MAX_TOML_BYTES, FilePath, open_text
-from ads6311_drivers.ownership import claim
-from ads6311_drivers.settings import Roi, Settings
+from ads6311_core.atomic import atomic_write, check_target
+from ads6311_core.errors import InputError
+from ads6311_core.files import MAX_TOML_BYTES, FilePath, open_text
+from ads6311_drivers.control.ownership import claim
+from ads6311_drivers.settings.model import Roi, Settings
 
 if TYPE_CHECKING:
     from ads6311_sim import VirtualModule

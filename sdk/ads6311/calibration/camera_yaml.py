@@ -6,9 +6,9 @@ from typing import Any
 
 import yaml
 
-from ads6311_drivers.errors import InputError
-from ads6311_drivers.files import open_text
-from ads6311_drivers.geometry import COLS, ROWS, SPADS_PER_SIDE
+from ads6311_core.errors import InputError
+from ads6311_core.files import open_text
+from ads6311_core.geometry import COLS, ROWS, SPADS_PER_SIDE
 
 MAX_FILE_BYTES = 1_000_000  # OpenCV's sample also saves each view's corners, in about 100 kB
 MAX_NUMBERS = 14  # OpenCV's longest distortion model

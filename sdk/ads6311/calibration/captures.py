@@ -10,12 +10,12 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import ConfigDict, Field, NonNegativeInt, PositiveFloat, PositiveInt, ValidationError, model_validator
 
-from ads6311.atomic import atomic_write, make_folder
 from ads6311.calibration.record import Curve, Record, array_field, first_fault
-from ads6311.npz import read_npz
-from ads6311_drivers.errors import CalibrationError
+from ads6311_core.atomic import atomic_write, make_folder
+from ads6311_core.errors import CalibrationError
+from ads6311_core.geometry import COLS, MAX_BINS, MAX_COUNT, ROWS
+from ads6311_core.npz import read_npz
 from ads6311_drivers.frames import Sampling
-from ads6311_drivers.geometry import COLS, MAX_BINS, MAX_COUNT, ROWS
 
 MAX_CAPTURE_BYTES = 400_000_000  # the wall takes 66 MB, or 264 MB if it is saved as 64-bit numbers
 MAX_SPOTS = 256  # the published method takes 49

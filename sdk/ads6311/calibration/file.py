@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ads6311.atomic import atomic_write
-from ads6311.npz import read_npz
-from ads6311_drivers.errors import CalibrationError
+from ads6311_core.atomic import atomic_write
+from ads6311_core.errors import CalibrationError
+from ads6311_core.npz import read_npz
 
 FORMAT_VERSION = 1
 MAX_FILE_BYTES = 10_000_000  # a fitted calibration takes about 2 MB

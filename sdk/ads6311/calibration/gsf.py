@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike, NDArray
 from pydantic import model_validator
 
 from ads6311.calibration.record import Record, array_field
-from ads6311_drivers.geometry import COLS, ROWS
+from ads6311_core.geometry import COLS, ROWS
 
 SPILL_ROWS = 3  # rows on either side of a band that its laser channel also lights
 KERNEL_COLS = 2 * COLS - 1

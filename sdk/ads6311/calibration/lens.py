@@ -9,8 +9,8 @@ from pydantic import PositiveFloat, ValidationError, model_validator
 
 from ads6311.calibration.record import Record, first_fault
 from ads6311.calibration.toml_file import load_toml
-from ads6311_drivers.errors import InputError
-from ads6311_drivers.geometry import COLS, ROWS
+from ads6311_core.errors import InputError
+from ads6311_core.geometry import COLS, ROWS
 
 _WIDEST_RAD = np.radians(89)
 # The polynomial is trusted until it gives fewer than this share of the pixels a radian that it gives on the axis.

@@ -22,9 +22,9 @@ from ads6311.calibration.gsf import SPILL_ROWS, GlareSpread
 from ads6311.calibration.lens import Lens
 from ads6311.calibration.record import RateMap, Record, array_field, first_fault
 from ads6311.calibration.timing import DeadTime, Pileup, Pulse
-from ads6311_drivers.errors import CalibrationError
+from ads6311_core.errors import CalibrationError
+from ads6311_core.geometry import COLS, ROWS
 from ads6311_drivers.frames import Frame, GreyFrame, Sampling
-from ads6311_drivers.geometry import COLS, ROWS
 
 BIN_WIDTH_TOLERANCE = 1e-3  # lets a width be typed to four digits; the two closest clocks differ by 1 %
 PULSE_WIDTH_TOLERANCE_NS = 0.02  # under half the chip's finest step

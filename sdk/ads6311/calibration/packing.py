@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from ads6311.calibration.model import Calibration
-from ads6311_drivers.errors import CalibrationError, DeviceError
+from ads6311_core.errors import CalibrationError, DeviceError
 
 
 def pack(calibration: Calibration) -> bytes:

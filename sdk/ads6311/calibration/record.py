@@ -7,7 +7,7 @@ from numpy.typing import DTypeLike, NDArray
 from pydantic import BaseModel, ConfigDict, GetPydanticSchema, ValidationError
 from pydantic_core import core_schema
 
-from ads6311_drivers.geometry import COLS, ROWS
+from ads6311_core.geometry import COLS, ROWS
 
 
 def array_field(

@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike, NDArray
 from pydantic import Field, PositiveFloat, model_validator
 
 from ads6311.calibration.record import Curve, Record, Table
-from ads6311_drivers.geometry import WINDOW_BINS
+from ads6311_core.geometry import WINDOW_BINS
 
 MOST_AFTERPULSE = 0.2
 

@@ -6,8 +6,8 @@ from typing import TypeVar
 from pydantic import ValidationError
 
 from ads6311.calibration.record import Record, first_fault
-from ads6311_drivers.errors import InputError
-from ads6311_drivers.files import read_toml
+from ads6311_core.errors import InputError
+from ads6311_core.files import read_toml
 
 Kind = TypeVar("Kind", bound=Record)
 

@@ -14,7 +14,7 @@ from typing import Annotated
 import typer
 
 import ads6311
-from ads6311_drivers.errors import DeviceError, Error
+from ads6311_core.errors import DeviceError, Error
 
 EXIT_BAD_INPUT = 2
 EXIT_DEVICE_FAULT = 3

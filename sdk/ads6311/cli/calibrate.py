@@ -18,8 +18,8 @@ def command(
     as_json: JsonFlag = False,
 ) -> None:
     """Fit a unit's calibration from its three captures."""
-    from ads6311.atomic import check_target
     from ads6311.calibration import Lens, fit
+    from ads6311_core.atomic import check_target
 
     check_target(output, spots, ladder, wall, lens)
     with show_progress() as progress:

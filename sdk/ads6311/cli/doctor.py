@@ -23,8 +23,8 @@ def command(
 
     The laser fires for a few frames, if the rig states its limits. Exits with 1 if a check fails.
     """
-    from ads6311.atomic import check_target
     from ads6311.bringup.doctor import diagnose
+    from ads6311_core.atomic import check_target
 
     if output:
         check_target(output, source, transcript)

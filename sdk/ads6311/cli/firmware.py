@@ -8,7 +8,7 @@ import typer
 
 from ads6311.cli.console import JsonFlag, report, show_progress
 from ads6311.cli.doctor import ModuleArgument
-from ads6311_drivers.errors import InputError
+from ads6311_core.errors import InputError
 
 if TYPE_CHECKING:
     from ads6311_firmware import Image, Status

@@ -10,7 +10,7 @@ from typing import Annotated
 import typer
 
 from ads6311.cli.console import JsonFlag, LensOption, report, show_progress
-from ads6311_drivers.errors import DeviceError, Error, InputError
+from ads6311_core.errors import DeviceError, Error, InputError
 
 EXIT_FAILED, EXIT_INTERRUPTED = 1, 130
 
@@ -43,10 +43,10 @@ def run(
     """Calibrate one unit, judge it and record it. Exit status: 0 PASS, 1 FAIL, 3 a fault of the station."""
     with _no_false_verdict():
         import ads6311
-        from ads6311.atomic import check_target
         from ads6311.calibration.model import check_serial
         from ads6311.station import Station, StationFault
         from ads6311.station.report import require_libraries, write_report
+        from ads6311_core.atomic import check_target
 
         if page:
             require_libraries()

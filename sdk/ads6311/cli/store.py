@@ -83,7 +83,7 @@ def get(
     as_json: JsonFlag = False,
 ) -> None:
     """Write a unit's calibration to a file, unless it failed, or was withdrawn or revoked."""
-    from ads6311.atomic import check_target
+    from ads6311_core.atomic import check_target
 
     store = _open(url)
     check_target(output, store.path)
@@ -144,8 +144,8 @@ def export(
     as_json: JsonFlag = False,
 ) -> None:
     """Write the measurements as CSV, one to a row."""
-    from ads6311.atomic import check_target
     from ads6311.store import export_csv
+    from ads6311_core.atomic import check_target
 
     store = _open(url)
     check_target(output, store.path)

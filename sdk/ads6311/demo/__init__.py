@@ -4,14 +4,14 @@ import os
 from dataclasses import dataclass
 from pathlib import Path
 
-from ads6311.atomic import atomic_write
 from ads6311.comparison import Outcome, compare
 from ads6311.demo.picture import draw
 from ads6311.dsp import Deglarer
 from ads6311.export import save_depth
 from ads6311.sources.base import Progress
 from ads6311.sources.simulated import SimulatedSensor
-from ads6311_drivers.errors import InputError
+from ads6311_core.atomic import atomic_write
+from ads6311_core.errors import InputError
 
 SCENE = "stop-sign"
 FRAMES = 7

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ads6311.dsp.depth import DepthFrame, Floats, Status
-from ads6311_drivers.errors import CalibrationError, InputError
+from ads6311_core.errors import CalibrationError, InputError
 from ads6311_drivers.frames import EchoFrame, Frame, HistogramFrame
 
 if TYPE_CHECKING:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ads6311_drivers.errors import InputError
+from ads6311_core.errors import InputError
 
 if TYPE_CHECKING:
     from ads6311.calibration import Lens

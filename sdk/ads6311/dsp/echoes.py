@@ -9,11 +9,11 @@ from numpy.typing import NDArray
 
 from ads6311.dsp.depth import Floats
 from ads6311.dsp.method import Echoes, Method
-from ads6311_drivers.errors import InputError
+from ads6311_core.errors import InputError
+from ads6311_core.geometry import COLS, ROWS, WINDOW_LEAD_BINS
+from ads6311_core.jit.kernels import helper, kernel, run_tasks
+from ads6311_core.jit.lanes import WIDTH, load, splat, total
 from ads6311_drivers.frames import EchoFrame, HistogramFrame
-from ads6311_drivers.geometry import COLS, ROWS, WINDOW_LEAD_BINS
-from ads6311_drivers.kernels import helper, kernel, run_tasks
-from ads6311_drivers.lanes import WIDTH, load, splat, total
 
 if TYPE_CHECKING:
     from ads6311.calibration import Calibration

@@ -8,10 +8,10 @@ from pathlib import Path
 from ads6311.dumps.images import GREY_BYTES, GreyDump, HistogramDump
 from ads6311.dumps.packets import SCRIPT_NAME, GrabberDump, PayloadDump
 from ads6311.dumps.source import MAX_TEXT_BYTES, Dump
-from ads6311_drivers.errors import InputError
-from ads6311_drivers.files import open_text
-from ads6311_drivers.geometry import WINDOW_BINS
-from ads6311_drivers.settings import Settings
+from ads6311_core.errors import InputError
+from ads6311_core.files import open_text
+from ads6311_core.geometry import WINDOW_BINS
+from ads6311_drivers.settings.model import Settings
 from ads6311_drivers.vendor.script import load_settings
 
 SUFFIXES = (".txt", ".raw")

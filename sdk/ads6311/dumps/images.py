@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 
 from ads6311.dumps.source import Dump
-from ads6311_drivers.errors import InputError
-from ads6311_drivers.files import open_bytes
+from ads6311_core.errors import InputError
+from ads6311_core.files import open_bytes
+from ads6311_core.geometry import BAND_ROWS, COLS, MAX_BINS, ROWS, SEGMENT_COLS, SPADS_PER_SIDE
 from ads6311_drivers.frames import Frame, GreyFrame, HistogramFrame
-from ads6311_drivers.geometry import BAND_ROWS, COLS, MAX_BINS, ROWS, SEGMENT_COLS, SPADS_PER_SIDE
-from ads6311_drivers.roi import BANDS, SEGMENTS
+from ads6311_drivers.settings.roi import BANDS, SEGMENTS
 
 GREY_SHAPE = (ROWS * SPADS_PER_SIDE, COLS * SPADS_PER_SIDE)
 GREY_BYTES = GREY_SHAPE[0] * GREY_SHAPE[1] * 4

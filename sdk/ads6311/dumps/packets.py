@@ -12,14 +12,14 @@ from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 from ads6311.dumps.source import Dump
+from ads6311_core.errors import InputError
+from ads6311_core.files import open_bytes
 from ads6311_drivers.decode import Decoder
 from ads6311_drivers.decode.wire_order import WireOrderFramer
-from ads6311_drivers.errors import InputError
-from ads6311_drivers.files import open_bytes
 from ads6311_drivers.frames import Frame
 from ads6311_drivers.links import Chunk
 from ads6311_drivers.links.packing import to_raw12
-from ads6311_drivers.settings import Settings
+from ads6311_drivers.settings.model import Settings
 
 SCRIPT_NAME = "settings.txt"
 RAW12, INFO, FIRST_LONG_TYPE = 0x2C, 0x30, 0x10  # CSI-2 data types. A short packet marks a frame's start or the like

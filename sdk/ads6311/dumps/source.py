@@ -10,9 +10,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ads6311.sources.base import Source
-from ads6311_drivers.errors import InputError
+from ads6311_core.errors import InputError
 from ads6311_drivers.frames import Frame, GreyFrame, Sampling
-from ads6311_drivers.settings import Settings
+from ads6311_drivers.settings.model import Settings
 
 if TYPE_CHECKING:
     from ads6311.calibration import Calibration

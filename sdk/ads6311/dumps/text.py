@@ -9,10 +9,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ads6311.dumps.source import MAX_TEXT_BYTES
-from ads6311_drivers.errors import InputError
-from ads6311_drivers.files import open_text
-from ads6311_drivers.geometry import MAX_COUNT
-from ads6311_drivers.kernels import kernel
+from ads6311_core.errors import InputError
+from ads6311_core.files import open_text
+from ads6311_core.geometry import MAX_COUNT
+from ads6311_core.jit.kernels import kernel
 
 MAX_LINE_CHARACTERS = 100_000  # the longest packet takes 14,000
 BLOCK_CHARACTERS = 1 << 18  # stays in the processor's cache

@@ -6,14 +6,14 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import BinaryIO
 
-from ads6311.atomic import atomic_write, check_target
 from ads6311.dsp.depth import DepthFrame
 from ads6311.export.arrays import write_npz
 from ads6311.export.bag import write_bag
 from ads6311.export.clouds import write_las, write_pcd, write_ply
 from ads6311.export.png import write_png
 from ads6311.sources.base import Source
-from ads6311_drivers.errors import InputError
+from ads6311_core.atomic import atomic_write, check_target
+from ads6311_core.errors import InputError
 from ads6311_drivers.frames import Frame
 
 _ONE_FRAME_A_FILE: dict[str, Callable[[DepthFrame, BinaryIO, bool], None]] = {

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, BinaryIO
 
 from ads6311.dsp.depth import DepthFrame
 from ads6311.export.ros import STATIC_TOPIC, Message, RosMessages
-from ads6311.extras import require
+from ads6311_core.extras import require
 from ads6311_drivers.links import ImuLine
 
 if TYPE_CHECKING:

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ads6311.dsp.depth import DepthFrame, Status
-from ads6311.extras import require
+from ads6311_core.extras import require
 
 POINT = np.dtype([*((name, "<f4") for name in ("x", "y", "z", "intensity", "confidence")), ("status", "u1")])
 LAS_STEP_M = 0.001

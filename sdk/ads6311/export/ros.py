@@ -11,9 +11,9 @@ from numpy.typing import NDArray
 
 from ads6311.dsp.depth import DepthFrame, Status
 from ads6311.export.clouds import POINT, cloud
-from ads6311.extras import require
-from ads6311_drivers.errors import InputError
-from ads6311_drivers.geometry import COLS, ROWS
+from ads6311_core.errors import InputError
+from ads6311_core.extras import require
+from ads6311_core.geometry import COLS, ROWS
 
 if TYPE_CHECKING:
     from ads6311_drivers.frames import Frame

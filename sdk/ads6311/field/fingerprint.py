@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ads6311.calibration import Calibration
+from ads6311_core.geometry import COLS, MAX_COUNT, ROWS
 from ads6311_drivers.frames import EchoFrame, HistogramFrame
-from ads6311_drivers.geometry import COLS, MAX_COUNT, ROWS
 
 LANDMARKS = 128  # the hottest pixels that are looked for
 HOT_OVER_MEDIAN = 30.0  # ordinary pixels' dark rates spread over about a decade

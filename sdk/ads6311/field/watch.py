@@ -8,7 +8,7 @@ import statistics
 from ads6311.calibration import Calibration
 from ads6311.dsp.depth import DepthFrame
 from ads6311.field.fingerprint import Fingerprint
-from ads6311_drivers.errors import CalibrationError
+from ads6311_core.errors import CalibrationError
 from ads6311_drivers.frames import EchoFrame, Frame, HistogramFrame
 
 logger = logging.getLogger(__name__)

@@ -1,6 +1,6 @@
 """Raw frames in MCAP files, with all that is needed to de-glare them elsewhere. docs/recording.md has the format."""
 
-from ads6311.extras import require
+from ads6311_core.extras import require
 
 require("mcap", "record")
 require("lz4.frame", "record")

@@ -150,4 +150,4 @@ class ChunkWriter:
 
 def _bytes(record: records.McapRecord) -> bytes:
     record.write(builder := RecordBuilder())
-    return bytes(builder.end())  # type: ignore[no-untyped-call]
+    return bytes(builder.end())

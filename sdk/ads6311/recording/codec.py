@@ -12,11 +12,11 @@ from numpy.typing import NDArray
 from pydantic import Field
 
 from ads6311.frame_file import MAX_ECHOES, Count, Scalars
-from ads6311_drivers.errors import InputError
+from ads6311_core.errors import InputError
+from ads6311_core.geometry import COLS, MAX_BINS, MAX_COUNT, ROWS, SPADS_PER_SIDE, WINDOW_BINS
 from ads6311_drivers.frames import EchoFrame, Frame, GreyFrame, HistogramFrame, Sampling, untouched_zeros
-from ads6311_drivers.geometry import COLS, MAX_BINS, MAX_COUNT, ROWS, SPADS_PER_SIDE, WINDOW_BINS
-from ads6311_drivers.roi import BANDS
-from ads6311_drivers.settings import Settings
+from ads6311_drivers.settings.model import Settings
+from ads6311_drivers.settings.roi import BANDS
 
 KINDS: dict[str, type[Frame]] = {"echo": EchoFrame, "histogram": HistogramFrame, "grey": GreyFrame}
 MODES = {kind: mode for mode, kind in KINDS.items()}

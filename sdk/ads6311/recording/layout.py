@@ -5,8 +5,8 @@ from typing import Annotated
 from pydantic import BaseModel, Field, FiniteFloat, TypeAdapter
 
 from ads6311.calibration import Lens
+from ads6311_drivers.control.status import Identity, Telemetry
 from ads6311_drivers.links import ImuLine
-from ads6311_drivers.status import Identity, Telemetry
 
 FORMAT_VERSION = 1
 METADATA_NAME = "ads6311.recording"

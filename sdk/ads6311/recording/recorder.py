@@ -8,7 +8,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, Self
 
-from ads6311.atomic import check_target
 from ads6311.calibration import Calibration, Lens
 from ads6311.dumps import Dump
 from ads6311.recording import codec, layout
@@ -17,9 +16,10 @@ from ads6311.recording.writer import FileWriter, Message, check_path
 from ads6311.sources import opening
 from ads6311.sources.base import Progress, Source
 from ads6311.sources.sensor import Sensor
-from ads6311_drivers.errors import CalibrationError, InputError
+from ads6311_core.atomic import check_target
+from ads6311_core.errors import CalibrationError, InputError
+from ads6311_drivers.control.status import Telemetry
 from ads6311_drivers.frames import Frame
-from ads6311_drivers.status import Telemetry
 
 FilePath = str | os.PathLike[str]
 IMU_PERIOD_MS = 50

@@ -25,10 +25,10 @@ from ads6311.recording.container import DAMAGE, Container
 from ads6311.sources.base import Progress, Source
 from ads6311.sources.counters import Meter
 from ads6311.sources.feed import ahead
-from ads6311_drivers.errors import InputError
+from ads6311_core.errors import InputError
+from ads6311_drivers.control.status import Telemetry
 from ads6311_drivers.frames import Frame
 from ads6311_drivers.links import ImuLine
-from ads6311_drivers.status import Telemetry
 
 if TYPE_CHECKING:
     from ads6311.dsp.deglarer import Deglarer

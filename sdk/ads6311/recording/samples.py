@@ -7,9 +7,9 @@ from collections.abc import Callable
 
 from ads6311.recording.replay import Recording
 from ads6311.sources.sensor import Sensor
-from ads6311_drivers.errors import Error
+from ads6311_core.errors import Error
+from ads6311_drivers.control.status import Telemetry
 from ads6311_drivers.links import ImuLine
-from ads6311_drivers.status import Telemetry
 
 TELEMETRY_PERIOD_NS = 1_000_000_000  # temperatures and supplies move slowly, and a reading shares the control bus
 

@@ -14,10 +14,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 import ads6311
-from ads6311.atomic import check_target
 from ads6311.recording import layout
 from ads6311.recording.chunks import CHUNK_BYTES, ChunkWriter
-from ads6311_drivers.errors import InputError
+from ads6311_core.atomic import check_target
+from ads6311_core.errors import InputError
 
 # A killed process loses what is queued and what is not yet flushed. Together these stay under a second.
 MAX_WAIT_S, FLUSH_S = 0.6, 0.25

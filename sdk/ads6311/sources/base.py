@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Self, TypeVar
 
 from ads6311.sources.counters import Counters, Meter
 from ads6311.sources.feed import Feed, Subscription
-from ads6311_drivers.errors import CalibrationError, InputError
+from ads6311_core.errors import CalibrationError, InputError
 
 if TYPE_CHECKING:
     import numpy as np

@@ -13,7 +13,7 @@ import platformdirs
 from ads6311.calibration import Calibration
 from ads6311.sources.base import Progress
 from ads6311.sources.precompile import compiling_meanwhile
-from ads6311_drivers.errors import CalibrationError, InputError
+from ads6311_core.errors import CalibrationError, InputError
 
 logger = logging.getLogger(__name__)
 

@@ -9,7 +9,7 @@ from ads6311.dumps import Dump
 from ads6311.sources.base import Source
 from ads6311.sources.sensor import Sensor
 from ads6311_drivers.frames import Frame
-from ads6311_drivers.settings import Settings
+from ads6311_drivers.settings.model import Settings
 
 
 def describe(source: Source) -> dict[str, Any]:

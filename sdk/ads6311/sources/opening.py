@@ -7,10 +7,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ads6311.sources.base import Source
-from ads6311_drivers.errors import InputError
+from ads6311_core.errors import InputError
 
 if TYPE_CHECKING:
-    from ads6311_drivers.settings import Settings
+    from ads6311_drivers.settings.model import Settings
 
 
 def open(

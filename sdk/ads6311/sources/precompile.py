@@ -17,8 +17,8 @@ import ads6311
 from ads6311.calibration.gsf import KERNEL_COLS, SPILL_ROWS, GlareSpread
 from ads6311.calibration.model import Calibration, HoldsFor, Provenance
 from ads6311.calibration.timing import DeadTime, Pulse
-from ads6311_drivers.geometry import BAND_ROWS, COLS, ROWS
-from ads6311_drivers.kernels import core_count
+from ads6311_core.geometry import BAND_ROWS, COLS, ROWS
+from ads6311_core.jit.kernels import core_count
 
 logger = logging.getLogger(__name__)
 

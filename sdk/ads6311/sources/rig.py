@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING
 
 from ads6311.sources.base import Progress
 from ads6311.sources.sensor import Sensor
-from ads6311_drivers.errors import CalibrationError, InputError
+from ads6311_core.errors import CalibrationError, InputError
 from ads6311_drivers.rig import Rig
-from ads6311_drivers.settings import Settings
+from ads6311_drivers.settings.model import Settings
 
 if TYPE_CHECKING:
     from ads6311.calibration import Calibration, Lens

@@ -7,12 +7,12 @@ from collections.abc import Generator
 from typing import TYPE_CHECKING
 
 from ads6311.sources.base import Progress, Source
+from ads6311_drivers.control.status import Identity, Statistics, Telemetry
 from ads6311_drivers.decode import Decoder
 from ads6311_drivers.device import Device
 from ads6311_drivers.frames import Frame
 from ads6311_drivers.links import ImuLine
-from ads6311_drivers.settings import Settings
-from ads6311_drivers.status import Identity, Statistics, Telemetry
+from ads6311_drivers.settings.model import Settings
 
 if TYPE_CHECKING:
     from ads6311.calibration import Calibration

@@ -6,6 +6,7 @@ import math
 from pathlib import Path
 
 import ads6311.calibration
+import ads6311_core
 import ads6311_drivers
 import ads6311_sim
 from ads6311.calibration import Calibration, Lens
@@ -13,14 +14,13 @@ from ads6311.dsp.depth import DepthFrame
 from ads6311.sources.base import Progress
 from ads6311.sources.cache import cached_calibration
 from ads6311.sources.sensor import Sensor
-from ads6311_drivers.files import FilePath
+from ads6311_core.files import FilePath
+from ads6311_core.geometry import MAX_BINS, RANGE_M_PER_NS
 from ads6311_drivers.frames import Frame
-from ads6311_drivers.geometry import MAX_BINS, RANGE_M_PER_NS
-from ads6311_drivers.kernels import source_digest
-from ads6311_drivers.settings import Settings
+from ads6311_drivers.settings.model import Settings
 from ads6311_sim import SimulatedFixture, Truth, Unit
 from ads6311_sim.address import Address
-from ads6311_sim.scene import Subject
+from ads6311_sim.scene.world import Subject
 from ads6311_sim.truth import truth_of
 
 _POWER_UP_FAULTS = ("stuck-supplies",)
@@ -63,8 +63,8 @@ class SimulatedSensor(Sensor):
         )
         if isinstance(self.unit, Unit):  # it shares its serial with the drawn unit that it was made from
             return self._calibrate_twin(bench, progress)
-        packages = (ads6311_drivers, ads6311_sim, ads6311.calibration)
-        code = [source_digest(Path(package.__path__[0])) for package in packages]
+        packages = (ads6311_core, ads6311_drivers, ads6311_sim, ads6311.calibration)
+        code = [path.read_bytes() for package in packages for path in sorted(Path(package.__path__[0]).rglob("*.py"))]
         key = hashlib.sha256(repr((ads6311.__version__, code, bench)).encode()).hexdigest()[:16]
         return cached_calibration(f"{self.serial}-{key}", lambda: self._calibrate_twin(bench, progress), progress)
 

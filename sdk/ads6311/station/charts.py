@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 from ads6311.calibration import Calibration
 from ads6311.station.measure import glare_maps
 from ads6311.station.sign import SignTest
-from ads6311_drivers.geometry import COLS, RANGE_M_PER_NS, ROWS
+from ads6311_core.geometry import COLS, RANGE_M_PER_NS, ROWS
 
 WIDTH_IN, DPI = 10.0, 120
 HALO_COLS = 70  # shown on either side of a source

@@ -1,6 +1,6 @@
 """Trouble that says nothing about the unit."""
 
-from ads6311_drivers.errors import DeviceError
+from ads6311_core.errors import DeviceError
 
 
 class StationFault(DeviceError):

@@ -9,9 +9,9 @@ from pathlib import Path
 
 import platformdirs
 
-from ads6311.atomic import atomic_write, make_folder
 from ads6311.calibration.captures import Dark
-from ads6311_drivers.errors import CalibrationError
+from ads6311_core.atomic import atomic_write, make_folder
+from ads6311_core.errors import CalibrationError
 
 UNFINISHED = "unfinished"  # a file that holds a digest of all that the captures depend on
 RESUME_WITHIN_S = 8 * 3600  # one shift. After that the unit has probably been off the bench

@@ -13,7 +13,7 @@ from ads6311.calibration.fit.spots import Halos, all_halos, relative_glare
 from ads6311.station.recipe import StationRecipe
 from ads6311.station.sign import SignTest
 from ads6311.store import Measurement
-from ads6311_drivers.geometry import COLS, ROWS
+from ads6311_core.geometry import COLS, ROWS
 
 # Name: unit, and what a value beyond its limit points to. Causes come before their effects, so that the first
 # failure is the one to act on.

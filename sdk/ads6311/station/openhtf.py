@@ -5,13 +5,13 @@ import json
 from collections.abc import Callable
 from typing import Any
 
-from ads6311.extras import require
 from ads6311.sources.base import Source
 from ads6311.station.measure import MEASUREMENTS
 from ads6311.station.recipe import StationRecipe
 from ads6311.station.report import render_report
 from ads6311.station.run import STEPS
 from ads6311.station.station import Station
+from ads6311_core.extras import require
 
 htf: Any = require("openhtf", "openhtf")
 

@@ -9,8 +9,8 @@ from pydantic import Field, field_validator, model_validator
 from ads6311.calibration.capture import Recipe
 from ads6311.calibration.record import Record
 from ads6311.calibration.toml_file import load_toml
-from ads6311_drivers.bootloader import version_word
-from ads6311_drivers.mcu_registers import version
+from ads6311_drivers.spec.bootloader import version_word
+from ads6311_drivers.spec.mcu_registers import version
 
 SIMULATED_RECIPE = Path(__file__).with_name("simulated.toml")
 LEAST_GAP_M = 2.0  # SPADs that the sign's glare fires are blind for 1.7 m of range

@@ -3,10 +3,10 @@
 import os
 from pathlib import Path
 
-from ads6311.atomic import atomic_write
-from ads6311.extras import require
 from ads6311.station.measure import MEASUREMENTS
 from ads6311.station.result import Result, figure, limits_in_words
+from ads6311_core.atomic import atomic_write
+from ads6311_core.extras import require
 
 TEMPLATE = Path(__file__).with_name("report.html")
 

@@ -27,8 +27,8 @@ from ads6311.station.measure import measure
 from ads6311.station.recipe import StationRecipe
 from ads6311.station.result import Result, StepTime
 from ads6311.station.sign import judge_sign, take_sign
-from ads6311_drivers.errors import CalibrationError, InputError, SettingsError
-from ads6311_drivers.geometry import COLS, ROWS
+from ads6311_core.errors import CalibrationError, InputError, SettingsError
+from ads6311_core.geometry import COLS, ROWS
 
 Kind = TypeVar("Kind", bound=Capture)
 

@@ -14,8 +14,8 @@ from ads6311.dsp import Deglarer, DepthFrame, Status
 from ads6311.scoring import RIGHT_WITHIN_M
 from ads6311.station.fault import StationFault
 from ads6311.station.recipe import Verify
+from ads6311_core.geometry import BAND_ROWS, ROWS, WINDOW_BINS
 from ads6311_drivers.frames import EchoFrame
-from ads6311_drivers.geometry import BAND_ROWS, ROWS, WINDOW_BINS
 
 Mask = NDArray[np.bool_]
 

@@ -19,8 +19,8 @@ from ads6311.station.result import Result
 from ads6311.station.run import STEPS, UnitRun
 from ads6311.store import Store
 from ads6311.store.records import Name
-from ads6311_drivers.errors import InputError
-from ads6311_drivers.files import FilePath
+from ads6311_core.errors import InputError
+from ads6311_core.files import FilePath
 from ads6311_sim import SimulatedFixture
 
 MOST_REPEATS = 100  # a gauge study takes ten to thirty

@@ -9,7 +9,7 @@ from pathlib import Path
 import platformdirs
 import sqlalchemy as sa
 
-from ads6311_drivers.errors import InputError
+from ads6311_core.errors import InputError
 
 _POSTGRESQL = ("postgresql", "postgres", "postgresql+psycopg")
 _SQLITE = ("sqlite", "sqlite+pysqlite")

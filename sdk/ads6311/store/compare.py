@@ -8,7 +8,7 @@ from pydantic import JsonValue
 
 from ads6311.store.records import Revision
 from ads6311.store.store import Store
-from ads6311_drivers.geometry import COLS, ROWS
+from ads6311_core.geometry import COLS, ROWS
 
 _GRID = np.meshgrid(np.linspace(0, ROWS - 1, 7), np.linspace(0, COLS - 1, 9))  # sources at which GSFs are compared
 

@@ -6,10 +6,10 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from ads6311.extras import require
 from ads6311.store import schema
 from ads6311.store.address import Address
-from ads6311_drivers.errors import DeviceError, Error, InputError
+from ads6311_core.errors import DeviceError, Error, InputError
+from ads6311_core.extras import require
 
 LOCK_WAIT_S = 60  # a write takes well under a second, so whoever holds the lock this long is stuck
 STALLED_WRITER_S = 20  # the server then drops a station that lost its network, before the others give up

@@ -10,7 +10,7 @@ from pydantic import ValidationError
 from ads6311.calibration.record import first_fault
 from ads6311.store import schema
 from ads6311.store.records import Revision, Revocation
-from ads6311_drivers.errors import CalibrationError
+from ads6311_core.errors import CalibrationError
 
 Rows = tuple[sa.RowMapping, sa.RowMapping | None]
 """Those of a revision and of its revocation."""

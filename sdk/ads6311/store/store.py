@@ -22,7 +22,7 @@ from ads6311.store import payload, rows, schema
 from ads6311.store.address import locate
 from ads6311.store.database import Database
 from ads6311.store.records import Measurement, Revision, Revocation, State, with_states
-from ads6311_drivers.errors import CalibrationError, InputError
+from ads6311_core.errors import CalibrationError, InputError
 from ads6311_drivers.frames import Sampling
 
 logger = logging.getLogger(__name__)

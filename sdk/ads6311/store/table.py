@@ -5,8 +5,8 @@ import csv
 import os
 from collections.abc import Iterable
 
-from ads6311.atomic import atomic_write
 from ads6311.store.records import Revision
+from ads6311_core.atomic import atomic_write
 
 RECORD_COLUMNS = ("serial", "revision", "verdict", "state", "time", "station", "operator", "note")
 MEASUREMENT_COLUMNS = ("measurement", "value", "unit", "low", "high", "passed")

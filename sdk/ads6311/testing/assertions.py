@@ -11,7 +11,7 @@ import numpy as np
 from ads6311.dsp.depth import DepthFrame, Status
 from ads6311.scoring import RIGHT_WITHIN_M, Mask, ghost_pixels
 from ads6311.testing.region import Region
-from ads6311_drivers.errors import InputError
+from ads6311_core.errors import InputError
 
 if TYPE_CHECKING:
     from ads6311_sim import Truth
@@ -32,8 +32,8 @@ class DepthAssertionError(AssertionError):
 
     def save_picture(self, path: str | os.PathLike[str]) -> None:
         """Write a PNG of the depth image beside the verdict on each pixel."""
-        from ads6311.atomic import atomic_write
         from ads6311.testing.picture import draw
+        from ads6311_core.atomic import atomic_write
 
         with atomic_write(path) as file:
             draw(str(self), self.depth, self.judged, self.wrong).save(file, "PNG")

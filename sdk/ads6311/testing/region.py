@@ -7,7 +7,7 @@ import numpy as np
 
 from ads6311.dsp.depth import DepthFrame, Floats
 from ads6311.scoring import Mask
-from ads6311_drivers.errors import InputError
+from ads6311_core.errors import InputError
 
 Span = tuple[float, float]
 _UNBOUNDED = (-math.inf, math.inf)

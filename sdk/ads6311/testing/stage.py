@@ -13,18 +13,18 @@ from ads6311.sources.rig import RigSensor
 from ads6311.sources.sensor import Sensor
 from ads6311.sources.simulated import SimulatedSensor
 from ads6311.twin import Twin
-from ads6311_drivers.errors import InputError
-from ads6311_drivers.files import FilePath
+from ads6311_core.errors import InputError
+from ads6311_core.files import FilePath
 from ads6311_drivers.rig import Rig
-from ads6311_drivers.settings import Settings
+from ads6311_drivers.settings.model import Settings
 from ads6311_sim import Truth, Unit, VirtualModule
 from ads6311_sim.address import Address
-from ads6311_sim.lens import Lens
+from ads6311_sim.scene.lens import Lens
 from ads6311_sim.scene_file import find_scene
 from ads6311_sim.truth import truth_of
 
 if TYPE_CHECKING:
-    from ads6311_sim.scene import Subject
+    from ads6311_sim.scene.world import Subject
 
 
 @dataclasses.dataclass(frozen=True)

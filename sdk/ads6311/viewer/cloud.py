@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 from ads6311.dsp.depth import DepthFrame, Floats, Status
 from ads6311.painting import BLINDED, EMPTY, GHOST, NOT_MEASURED, RAMP, Colours, Ink, colour_depth
 from ads6311.viewer.snapshot import Snapshot
+from ads6311_core.geometry import COLS, ROWS, SPADS_PER_SIDE
 from ads6311_drivers.frames import GreyFrame
-from ads6311_drivers.geometry import COLS, ROWS, SPADS_PER_SIDE
 
 Colouring = Literal["range", "intensity", "confidence", "status"]
 

@@ -14,7 +14,7 @@ from ads6311.painting import EMPTY, FAINT, GHOST, NOT_MEASURED, RAMP, TEXT, Colo
 from ads6311.viewer.cloud import SURFACE, Cloud
 from ads6311.viewer.pixel import Echo, Pixel
 from ads6311.viewer.snapshot import Vitals
-from ads6311_drivers.geometry import COLS, ROWS
+from ads6311_core.geometry import COLS, ROWS
 
 _WARNING = tuple(RAMP[1].tolist())
 _BAR, _PLOT_HEIGHT = 12, 64  # CSS pixels

@@ -14,8 +14,8 @@ from ads6311.viewer.board import Board, Rate, State
 from ads6311.viewer.cloud import PIXEL_RAD, SURFACE, Cloud, Colouring, Look, fitting_span_m, paint
 from ads6311.viewer.pixel import inspect
 from ads6311.viewer.snapshot import Snapshot
+from ads6311_core.geometry import COLS, ROWS
 from ads6311_drivers.frames import GreyFrame
-from ads6311_drivers.geometry import COLS, ROWS
 
 MOST_HZ = 30  # a faster sensor's frames are skipped
 _GHOST_SIZE = 0.2  # of a point's

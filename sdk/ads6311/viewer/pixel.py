@@ -9,8 +9,8 @@ from ads6311.dsp.baselines.none import time_zero_ns
 from ads6311.dsp.depth import Status
 from ads6311.dsp.echoes import TAP_SUM, TAPS, matched_filter
 from ads6311.viewer.snapshot import Snapshot
+from ads6311_core.geometry import RANGE_M_PER_NS, WINDOW_BINS
 from ads6311_drivers.frames import EchoFrame, HistogramFrame
-from ads6311_drivers.geometry import RANGE_M_PER_NS, WINDOW_BINS
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

@@ -12,9 +12,9 @@ from ads6311.sources.base import Source
 from ads6311.sources.sensor import Sensor
 from ads6311.viewer.board import Board, Tally
 from ads6311.viewer.snapshot import Snapshot
-from ads6311_drivers.errors import DeviceError, InputError
+from ads6311_core.errors import DeviceError, InputError
+from ads6311_drivers.control.status import Telemetry
 from ads6311_drivers.frames import Frame
-from ads6311_drivers.status import Telemetry
 
 TELEMETRY_S = 1.0  # temperatures move slowly, and the control bus has a laser to supervise
 UNTIMED_S = 0.1  # between the frames of a file that holds no times

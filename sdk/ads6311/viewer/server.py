@@ -13,7 +13,7 @@ import rich
 import viser
 import websockets.asyncio.server
 
-from ads6311_drivers.errors import InputError
+from ads6311_core.errors import InputError
 
 _starting = threading.Lock()
 _LAST_PORT = 65535

@@ -8,9 +8,9 @@ from numpy.typing import NDArray
 
 from ads6311.dsp import Deglarer, DepthFrame
 from ads6311.field import UnitWatch
+from ads6311_core.geometry import RANGE_M_PER_NS, WINDOW_BINS
+from ads6311_drivers.control.status import Telemetry
 from ads6311_drivers.frames import Frame
-from ads6311_drivers.geometry import RANGE_M_PER_NS, WINDOW_BINS
-from ads6311_drivers.status import Telemetry
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -10,14 +10,14 @@ from typing import TYPE_CHECKING, Self
 from ads6311.calibration import Calibration, Lens
 from ads6311.dsp import Deglarer, DepthFrame
 from ads6311.dumps import Dump
-from ads6311.extras import require
 from ads6311.field import UnitWatch
 from ads6311.sources.base import Progress, Source
 from ads6311.sources.sensor import Sensor
 from ads6311.viewer.board import Board, Tally
 from ads6311.viewer.player import Player
 from ads6311.viewer.snapshot import Snapshot, Vitals
-from ads6311_drivers.errors import InputError
+from ads6311_core.errors import InputError
+from ads6311_core.extras import require
 from ads6311_drivers.frames import EchoFrame, Frame, GreyFrame, HistogramFrame
 
 if TYPE_CHECKING:

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Self
 
 from ads6311_drivers.links.config import ByteStreamConfig, SerialUartConfig, UsbIssConfig
-from ads6311_drivers.mcu_registers import HostBus
+from ads6311_drivers.spec.mcu_registers import HostBus
 from ads6311_sim.bridges.grabber import Grabber
 from ads6311_sim.bridges.serial_ports import UartPort, UsbIssPort
 from ads6311_sim.module import VirtualModule

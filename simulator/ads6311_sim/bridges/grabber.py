@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from ads6311_drivers.errors import DeviceError
+from ads6311_core.errors import DeviceError
 from ads6311_drivers.links import UnpluggedError
 from ads6311_sim.bridges.worker import POLL_S, Bridge
 from ads6311_sim.module import VirtualModule

@@ -3,8 +3,8 @@
 import re
 
 from ads6311_drivers.links.lines import MAX_LINE_BYTES
-from ads6311_drivers.mcu_registers import COUNT
-from ads6311_sim.mcu import VirtualMcu
+from ads6311_drivers.spec.mcu_registers import COUNT
+from ads6311_sim.board.mcu import VirtualMcu
 
 _CALL = re.compile(r"\s*(\w+)\s*\((.*)\)\s*;?\s*")
 _NUMBER = re.compile(r"\s*(?:0[xX]([0-9a-fA-F]+)|(-?[0-9]+))\s*")

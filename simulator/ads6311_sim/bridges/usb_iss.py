@@ -1,9 +1,9 @@
 """The command set of a Devantech USB-ISS."""
 
 from ads6311_drivers.links import NoAnswerError
-from ads6311_drivers.links import usb_iss as iss
+from ads6311_drivers.links.usb import iss
+from ads6311_sim.bridges.ports import REPLY_S
 from ads6311_sim.module import VirtualModule
-from ads6311_sim.ports import REPLY_S
 
 _FIRMWARE = 9
 _SPI_MODES = range(iss.SPI_MODE_0, iss.SPI_MODE_0 + 4)

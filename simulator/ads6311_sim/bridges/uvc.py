@@ -17,8 +17,8 @@ import usb.core
 from numpy.typing import NDArray
 
 from ads6311_drivers.links import UnpluggedError
-from ads6311_drivers.links import uvc_protocol as uvc
 from ads6311_drivers.links.config import UvcConfig
+from ads6311_drivers.links.usb import uvc_protocol as uvc
 from ads6311_sim.bridges.csi import Receiver
 from ads6311_sim.module import VirtualModule
 

@@ -2,10 +2,10 @@
 
 import pytest
 
-from ads6311_drivers import registers as reg
-from ads6311_drivers.errors import DeviceError, FaultError, InputError, LimitError
-from ads6311_drivers.mcu_registers import BootOptions, DriverFlags, Register, signed
-from ads6311_drivers.settings import Roi, Settings
+from ads6311_core.errors import DeviceError, FaultError, InputError, LimitError
+from ads6311_drivers.settings.model import Roi, Settings
+from ads6311_drivers.spec import registers as reg
+from ads6311_drivers.spec.mcu_registers import BootOptions, DriverFlags, Register, signed
 
 TINY = Settings(roi=Roi(first_band=15, bands=1, first_segment=7, segments=1), idle_us=20_000)
 LASER_OFF = ("write_mcu", Register.LASER_ENABLE, 0)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from ads6311_drivers.frames import EchoFrame, GreyFrame
-from ads6311_drivers.program import compile_program
+from ads6311_drivers.settings.program import compile_program
 
 
 def raw12(words):

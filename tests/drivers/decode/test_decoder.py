@@ -5,10 +5,10 @@ from itertools import pairwise
 import numpy as np
 import pytest
 
+from ads6311_core.errors import DeviceError
 from ads6311_drivers.decode import Decoder
-from ads6311_drivers.errors import DeviceError
 from ads6311_drivers.links import Chunk, Stream
-from ads6311_drivers.settings import Guesses, Roi, Settings
+from ads6311_drivers.settings.model import Guesses, Roi, Settings
 
 from .naive import Image, Recording
 

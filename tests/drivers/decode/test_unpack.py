@@ -4,8 +4,8 @@ import pytest
 from ads6311_drivers.decode import Decoder
 from ads6311_drivers.decode.rolls import RollInfo, read_info
 from ads6311_drivers.links import Chunk
-from ads6311_drivers.settings import Guesses, Roi, Settings
-from ads6311_drivers.wire import raw12_pair
+from ads6311_drivers.settings.model import Guesses, Roi, Settings
+from ads6311_drivers.spec.wire import raw12_pair
 
 from .naive import Recording
 

@@ -17,14 +17,14 @@ import pytest
 
 from ads6311_drivers.links import NoAnswerError, UnpluggedError
 from ads6311_drivers.links import config as configs
-from ads6311_drivers.mcu_registers import Register
-from ads6311_drivers.program import compile_program
-from ads6311_drivers.registers import START
+from ads6311_drivers.settings.program import compile_program
+from ads6311_drivers.spec.mcu_registers import Register
+from ads6311_drivers.spec.registers import START
 from ads6311_sim import Material, Part, Scene, Unit, VirtualModule
 from ads6311_sim.bridges.bench import Bench
 from ads6311_sim.bridges.csi import Receiver
 from ads6311_sim.bridges.uvc import VirtualUvc, plugged_in
-from ads6311_sim.shapes import Plane
+from ads6311_sim.scene.shapes import Plane
 
 WALL = Scene((Part("wall", Plane((3, 0, 0), (1, 0, 0)), Material(0.5)),))
 

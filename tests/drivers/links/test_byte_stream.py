@@ -3,11 +3,11 @@ from contextlib import closing
 
 import pytest
 
-from ads6311_drivers.errors import DeviceError
+from ads6311_core.errors import DeviceError
 from ads6311_drivers.links import EndOfStreamError, UnpluggedError
 from ads6311_drivers.links.config import ByteStreamConfig
 from ads6311_drivers.links.registry import open_data
-from ads6311_drivers.settings import Roi, Settings
+from ads6311_drivers.settings.model import Roi, Settings
 
 WIRE = Settings(roi=Roi(bands=1, segments=1)).wire
 

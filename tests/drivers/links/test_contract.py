@@ -9,15 +9,15 @@ from contextlib import closing
 import numpy as np
 import pytest
 
-from ads6311_drivers import mcu_registers as mcu
-from ads6311_drivers import registers as reg
+from ads6311_core.errors import DeviceError
 from ads6311_drivers.decode import Decoder
-from ads6311_drivers.errors import DeviceError
 from ads6311_drivers.links import NoAnswerError, UnpluggedError
 from ads6311_drivers.links.registry import BUILT_IN, open_control, open_data
-from ads6311_drivers.mcu_registers import Register
-from ads6311_drivers.program import compile_program
-from ads6311_drivers.settings import Roi, Settings
+from ads6311_drivers.settings.model import Roi, Settings
+from ads6311_drivers.settings.program import compile_program
+from ads6311_drivers.spec import mcu_registers as mcu
+from ads6311_drivers.spec import registers as reg
+from ads6311_drivers.spec.mcu_registers import Register
 
 BUSES = ["usb-iss-spi", "usb-iss-i2c", "spidev", "i2c-dev", "vendor-ioctl"]
 CONTROL = [*BUSES, "uart"]

@@ -13,7 +13,7 @@ if sys.platform != "linux":
 
 from periphery import i2c, spi
 
-from ads6311_drivers.links import kernel
+from ads6311_drivers.links.linux import kernel
 
 STRUCTURES = {
     "v4l2_capability": kernel.Capability,

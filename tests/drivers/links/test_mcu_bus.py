@@ -4,10 +4,10 @@ from types import SimpleNamespace
 
 import pytest
 
-from ads6311_drivers import mcu_registers as mcu
 from ads6311_drivers.links import NoAnswerError
 from ads6311_drivers.links.mcu_bus import ATTEMPTS, I2cMcu, SpiMcu, command
-from ads6311_drivers.mcu_registers import Register
+from ads6311_drivers.spec import mcu_registers as mcu
+from ads6311_drivers.spec.mcu_registers import Register
 
 
 @pytest.fixture

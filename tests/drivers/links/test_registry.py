@@ -4,8 +4,8 @@ import sys
 
 import pytest
 
-from ads6311_drivers._model import SettingsModel
-from ads6311_drivers.errors import DeviceError, SettingsError
+from ads6311_core.errors import DeviceError, SettingsError
+from ads6311_core.model import SettingsModel
 from ads6311_drivers.links import AccessError
 from ads6311_drivers.links.config import ByteStreamConfig, ControlConfig, DataConfig, UartConfig, UsbIssConfig
 from ads6311_drivers.links.registry import AnyControl, open_control, open_data, parse
@@ -29,7 +29,9 @@ import sys
 import serial  # it picks its own back end by the system, which is still Linux here
 sys.modules.update(dict.fromkeys(["fcntl", "termios", "tty", "pty", "periphery", "grp", "pwd"]))
 import ads6311, ads6311_sim, ads6311_drivers.rig
-from ads6311_drivers.links import byte_stream, registry, uart, usb_iss, uvc
+from ads6311_drivers.links import byte_stream, registry, uart
+from ads6311_drivers.links.usb import iss as usb_iss
+from ads6311_drivers.links.usb import uvc
 from ads6311_sim.bridges.uvc import VirtualUvc, plugged_in
 ads6311.open
 bridge = VirtualUvc(ads6311_sim.VirtualModule())

@@ -6,7 +6,7 @@ import pytest
 from ads6311_drivers.links import FaultLine, ImuLine, LogLine, NoAnswerError, UnpluggedError, uart
 from ads6311_drivers.links.lines import BYTE_NS, MAX_LINE_BYTES, LineReader, parse_line, report
 from ads6311_drivers.links.registry import open_control, open_uart
-from ads6311_drivers.mcu_registers import Errors, Register
+from ads6311_drivers.spec.mcu_registers import Errors, Register
 
 IMU = report("$IMU,1500,0.12,-0.30,9.81,-1.00,2.50,0.00")
 

@@ -3,11 +3,12 @@ from contextlib import closing
 
 import pytest
 
-from ads6311_drivers.errors import DeviceError
-from ads6311_drivers.links import UnpluggedError, usb_iss
+from ads6311_core.errors import DeviceError
+from ads6311_drivers.links import UnpluggedError
 from ads6311_drivers.links.config import UsbIssConfig
 from ads6311_drivers.links.registry import open_control
-from ads6311_drivers.mcu_registers import Register
+from ads6311_drivers.links.usb import iss as usb_iss
+from ads6311_drivers.spec.mcu_registers import Register
 from ads6311_sim.bridges.usb_iss import VirtualUsbIss
 
 

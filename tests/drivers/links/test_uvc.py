@@ -3,11 +3,11 @@ from contextlib import closing
 import numpy as np
 import pytest
 
-from ads6311_drivers.errors import DeviceError
+from ads6311_core.errors import DeviceError
 from ads6311_drivers.links import UnpluggedError
 from ads6311_drivers.links.registry import open_data
-from ads6311_drivers.links.uvc_protocol import FrameJoiner, frame_sizes, probe_bytes
-from ads6311_drivers.settings import Roi, Settings
+from ads6311_drivers.links.usb.uvc_protocol import FrameJoiner, frame_sizes, probe_bytes
+from ads6311_drivers.settings.model import Roi, Settings
 from ads6311_sim import VirtualModule
 from ads6311_sim.bridges.uvc import VirtualUvc, plugged_in
 

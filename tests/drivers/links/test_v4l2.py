@@ -2,11 +2,11 @@ from contextlib import closing
 
 import pytest
 
-from ads6311_drivers.errors import DeviceError, SettingsError
+from ads6311_core.errors import DeviceError, SettingsError
 from ads6311_drivers.links import Stream
 from ads6311_drivers.links.config import V4l2Config
 from ads6311_drivers.links.registry import open_data
-from ads6311_drivers.settings import Roi, Settings
+from ads6311_drivers.settings.model import Roi, Settings
 
 SETTINGS = Settings(roi=Roi(first_band=15, bands=1, segments=1))
 

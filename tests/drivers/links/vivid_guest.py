@@ -16,7 +16,7 @@ from pathlib import Path
 from ads6311_drivers.links import Stream, UnpluggedError
 from ads6311_drivers.links.config import V4l2Config
 from ads6311_drivers.links.registry import open_data
-from ads6311_drivers.settings import Roi, Settings
+from ads6311_drivers.settings.model import Roi, Settings
 
 VIDIOC_S_CTRL = 0xC008561C
 OSD_TEXT, NO_TEXT, DISCONNECT = 0x00F0F001, 2, 0x00F0F041

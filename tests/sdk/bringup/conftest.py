@@ -1,7 +1,7 @@
 import pytest
 
 from ads6311_drivers.rig import Rig
-from ads6311_drivers.settings import Roi, Settings
+from ads6311_drivers.settings.model import Roi, Settings
 from ads6311_sim import VirtualModule
 from ads6311_sim.bridges.bench import Bench
 from ads6311_sim.clock import RealTimeClock
@@ -26,4 +26,4 @@ def bench():
 @pytest.fixture(autouse=True)
 def own_locks(tmp_path_factory, monkeypatch):
     """Pseudo-terminals' numbers are reused, so another run of the tests may hold the lock on one of ours."""
-    monkeypatch.setattr("ads6311_drivers.ownership.LOCK_FOLDER", tmp_path_factory.getbasetemp())
+    monkeypatch.setattr("ads6311_drivers.control.ownership.LOCK_FOLDER", tmp_path_factory.getbasetemp())

@@ -5,9 +5,9 @@ import numpy as np
 import pytest
 
 from ads6311.bringup.connection import connect, replay
-from ads6311_drivers.errors import FaultError, InputError
-from ads6311_drivers.replay import ReplayError
-from ads6311_drivers.settings import Roi, Settings
+from ads6311_core.errors import FaultError, InputError
+from ads6311_drivers.settings.model import Roi, Settings
+from ads6311_drivers.transcripts.replay import ReplayError
 
 SMALL = Settings(roi=Roi(first_band=15, bands=2, segments=1), idle_us=20_000)
 

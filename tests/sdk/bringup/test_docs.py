@@ -4,9 +4,9 @@ from pathlib import Path
 import pytest
 
 from ads6311.bringup import save_script
-from ads6311_drivers.errors import InputError
+from ads6311_core.errors import InputError
 from ads6311_drivers.rig import Rig
-from ads6311_drivers.settings import Settings
+from ads6311_drivers.settings.model import Settings
 from ads6311_sim import VirtualModule
 
 DOCS = Path(__file__).parents[3] / "docs"

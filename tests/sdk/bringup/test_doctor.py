@@ -12,8 +12,8 @@ from ads6311_drivers.device import Device
 from ads6311_drivers.links.config import SpidevConfig, UvcConfig
 from ads6311_sim import VirtualModule
 from ads6311_sim.address import Address
-from ads6311_sim.links import VirtualData
-from ads6311_sim.mcu import VirtualMcu
+from ads6311_sim.board.mcu import VirtualMcu
+from ads6311_sim.bridges.links import VirtualData
 
 
 def failures(report):

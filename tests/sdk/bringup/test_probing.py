@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 from ads6311.bringup.probing import probe_wire
-from ads6311_drivers import registers as reg
 from ads6311_drivers.device import Device
-from ads6311_drivers.settings import Guesses, Roi, Settings
+from ads6311_drivers.settings.model import Guesses, Roi, Settings
+from ads6311_drivers.spec import registers as reg
 from ads6311_sim import VirtualModule
 
 SETTINGS = Settings(roi=Roi(first_band=15, bands=2, first_segment=6, segments=3))

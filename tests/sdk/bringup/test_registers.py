@@ -5,8 +5,8 @@ import pytest
 from ads6311.bringup.connection import connect
 from ads6311.bringup.registers import dump_registers, read_register, write_register
 from ads6311.cli import main
+from ads6311_core.errors import FaultError, InputError, LimitError
 from ads6311_drivers.device import Device
-from ads6311_drivers.errors import FaultError, InputError, LimitError
 from ads6311_sim import VirtualModule
 
 

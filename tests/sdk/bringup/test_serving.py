@@ -10,7 +10,7 @@ import pytest
 import ads6311
 from ads6311.bringup.doctor import diagnose
 from ads6311.bringup.serving import serve
-from ads6311_drivers.errors import InputError
+from ads6311_core.errors import InputError
 from ads6311_drivers.rig import Rig
 
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from ads6311.calibration.captures import Ladder, Spots
-from ads6311_drivers.geometry import COLS, MAX_COUNT, RANGE_M_PER_NS, ROWS
+from ads6311_core.geometry import COLS, MAX_COUNT, RANGE_M_PER_NS, ROWS
 
 BIN_NS = 1e3 / 330 / 4
 

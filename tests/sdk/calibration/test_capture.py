@@ -5,9 +5,9 @@ import pytest
 
 from ads6311.calibration import Lens
 from ads6311.calibration.capture import Recipe, capture
+from ads6311_core.errors import CalibrationError
 from ads6311_drivers.device import Device
-from ads6311_drivers.errors import CalibrationError
-from ads6311_drivers.settings import Roi, Settings
+from ads6311_drivers.settings.model import Roi, Settings
 from ads6311_sim import SimulatedFixture, VirtualModule
 
 QUICK = Recipe(spots_per_side=2, spot_frames=1, ladder_repeats=2, wall_frames=1)

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from ads6311.calibration.captures import Ladder, Spots, Wall
-from ads6311_drivers.errors import CalibrationError
+from ads6311_core.errors import CalibrationError
 
 SETTINGS = {"bin_width_s": 7.5e-10, "pulses": 400, "spads_per_pixel": 9, "band_rows": 6}
 LADDER = {"histograms": np.ones((2, 3, 8), np.uint16), "transmission": [1, 0.1], "range_m": [3, 3], **SETTINGS}

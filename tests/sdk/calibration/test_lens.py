@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from ads6311.calibration import Lens
-from ads6311_drivers.errors import InputError
+from ads6311_core.errors import InputError
 
 PUBLISHED = [
     Lens(fx=118.65, fy=118.80, cx=130.68, cy=100.36, k1=-0.2579, k2=0.0532),

@@ -9,9 +9,9 @@ import pytest
 from pydantic import ValidationError
 
 from ads6311.calibration import Calibration, DeadTime
-from ads6311_drivers.errors import CalibrationError
+from ads6311_core.errors import CalibrationError
 from ads6311_drivers.frames import Frame, Sampling
-from ads6311_drivers.settings import Roi, Settings
+from ads6311_drivers.settings.model import Roi, Settings
 
 SAMPLE = Path(__file__).with_name("format-1.cal")  # every later release must open it: never regenerate it
 

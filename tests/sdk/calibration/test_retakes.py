@@ -12,7 +12,7 @@ from ads6311.calibration.capture.grey import take_dark
 from ads6311.calibration.capture.lamp import find_centre
 from ads6311.calibration.capture.laser import take_ladder, take_wall
 from ads6311.calibration.capture.spots import take_spots
-from ads6311_drivers.errors import CalibrationError
+from ads6311_core.errors import CalibrationError
 from ads6311_sim import SimulatedFixture, defects
 
 QUICK = Recipe(spot_frames=4, ladder_filters=12, ladder_ranges=4, ladder_repeats=4, wall_frames=2)

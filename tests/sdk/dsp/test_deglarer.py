@@ -9,10 +9,10 @@ import pytest
 import ads6311
 from ads6311 import Deglarer, Settings, SimulatedSensor, Status
 from ads6311.scoring import ghost_pixels, score
-from ads6311_drivers.settings import Roi
-from ads6311_sim import props
-from ads6311_sim.props import block, room
-from ads6311_sim.scene import Material, Scene
+from ads6311_drivers.settings.model import Roi
+from ads6311_sim.scene import props
+from ads6311_sim.scene.props import block, room
+from ads6311_sim.scene.world import Material, Scene
 
 
 def shoot(scene, **settings):

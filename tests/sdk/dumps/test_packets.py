@@ -5,9 +5,9 @@ import ads6311
 from ads6311.bringup.files import save_script
 from ads6311_drivers.decode import Decoder
 from ads6311_drivers.links import Chunk
-from ads6311_drivers.program import compile_program
-from ads6311_drivers.registers import START
-from ads6311_drivers.wire import raw12_pair
+from ads6311_drivers.settings.program import compile_program
+from ads6311_drivers.spec.registers import START
+from ads6311_drivers.spec.wire import raw12_pair
 from ads6311_sim import VirtualModule
 
 ROI = ads6311.Roi(first_band=10, bands=2, first_segment=5, segments=1)

@@ -5,7 +5,7 @@ import pytest
 
 from ads6311.dsp.default.tables import optics_tables, timing_tables
 from ads6311.sources import precompile
-from ads6311_drivers.settings import Settings
+from ads6311_drivers.settings.model import Settings
 
 
 @pytest.fixture

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import ads6311
-from ads6311_drivers.registers import START
+from ads6311_drivers.spec.registers import START
 from ads6311_sim import Unit, defects
 
 SMALL = ads6311.Settings(roi=ads6311.Roi(first_band=10, bands=2))

@@ -10,7 +10,7 @@ import pytest
 from ads6311.calibration import Lens
 from ads6311.station import StationFault, grbl
 from ads6311.station.fixtures import open_fixture
-from ads6311_drivers.errors import InputError
+from ads6311_core.errors import InputError
 
 tty = pytest.importorskip("tty")
 

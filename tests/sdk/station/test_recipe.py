@@ -3,7 +3,7 @@ import pytest
 from ads6311.calibration.capture import Recipe
 from ads6311.station import StationRecipe
 from ads6311.station.recipe import SIMULATED_RECIPE, Verify
-from ads6311_drivers.errors import InputError
+from ads6311_core.errors import InputError
 
 TEXT = SIMULATED_RECIPE.read_text()
 

@@ -16,7 +16,7 @@ from ads6311.station import run as steps
 from ads6311.station.recipe import Verify
 from ads6311.station.sign import judge_sign
 from ads6311.store import Store
-from ads6311_drivers.errors import CalibrationError, InputError
+from ads6311_core.errors import CalibrationError, InputError
 from ads6311_sim import SimulatedFixture, defects
 
 

@@ -9,12 +9,12 @@ from typing import Any, NamedTuple, Self, TypeVar
 
 from ads6311.calibration.capture.recipe import Recipe
 from ads6311.calibration.fixture import Fixture
-from ads6311_drivers import registers as reg
+from ads6311_core.errors import CalibrationError, DeviceError
+from ads6311_core.geometry import BAND_ROWS, COLS, ROWS, SPADS_PER_SIDE
 from ads6311_drivers.device import Device
-from ads6311_drivers.errors import CalibrationError, DeviceError
 from ads6311_drivers.frames import Frame
-from ads6311_drivers.geometry import BAND_ROWS, COLS, ROWS, SPADS_PER_SIDE
-from ads6311_drivers.settings import Roi, Settings
+from ads6311_drivers.settings.model import Roi, Settings
+from ads6311_drivers.spec import registers as reg
 
 Kind = TypeVar("Kind", bound=Frame)
 Reading = TypeVar("Reading")

@@ -6,9 +6,9 @@ from numpy.typing import NDArray
 from ads6311.calibration.capture.bench import SPADS, Bench, Spoilt
 from ads6311.calibration.capture.recipe import LONGEST_EXPOSURE
 from ads6311.calibration.captures import Dark
+from ads6311_core.geometry import COLS, ROWS, SPADS_PER_SIDE
 from ads6311_drivers.frames import GreyFrame
-from ads6311_drivers.geometry import COLS, ROWS, SPADS_PER_SIDE
-from ads6311_drivers.settings import Roi
+from ads6311_drivers.settings.model import Roi
 
 Counts = NDArray[np.uint32]
 

@@ -6,10 +6,10 @@ from numpy.typing import NDArray
 from ads6311.calibration.capture.bench import Bench, Pixel, Spoilt, rows_about
 from ads6311.calibration.capture.grey import read_grey
 from ads6311.calibration.captures import Dark
-from ads6311_drivers.errors import CalibrationError
-from ads6311_drivers.geometry import BAND_ROWS, COLS, MAX_COUNT, ROWS
-from ads6311_drivers.settings import Roi
-from ads6311_drivers.wire import GREY_WORDS
+from ads6311_core.errors import CalibrationError
+from ads6311_core.geometry import BAND_ROWS, COLS, MAX_COUNT, ROWS
+from ads6311_drivers.settings.model import Roi
+from ads6311_drivers.spec.wire import GREY_WORDS
 
 LAMP_COUNTS = 0.7 * GREY_WORDS * MAX_COUNT  # on one SPAD: room for one filter's step and for a more sensitive pixel
 EXPOSURE_TRIES = 16

@@ -14,10 +14,10 @@ from ads6311.calibration.fit.ladder import count_pulses
 from ads6311.calibration.fit.wall import MOST_CLIPPED
 from ads6311.calibration.gsf import SPILL_ROWS
 from ads6311.calibration.lens import Lens
-from ads6311_drivers.errors import CalibrationError
+from ads6311_core.errors import CalibrationError
+from ads6311_core.geometry import BAND_ROWS, COLS, MAX_COUNT, RANGE_M_PER_NS, ROWS, SEGMENT_COLS
 from ads6311_drivers.frames import HistogramFrame
-from ads6311_drivers.geometry import BAND_ROWS, COLS, MAX_COUNT, RANGE_M_PER_NS, ROWS, SEGMENT_COLS
-from ads6311_drivers.settings import Roi
+from ads6311_drivers.settings.model import Roi
 
 LADDER_DECADES = 4.5
 # A frame with this many bins passes 32 MiB, so its zeros come as untouched pages. Smaller ones are cleared byte by

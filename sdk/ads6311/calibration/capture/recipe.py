@@ -3,7 +3,7 @@
 from pydantic import Field
 
 from ads6311.calibration.record import Record
-from ads6311_drivers import registers as reg
+from ads6311_drivers.spec import registers as reg
 
 LONGEST_EXPOSURE = reg.SUB_EXPOTIME.maximum
 

@@ -13,8 +13,8 @@ from ads6311.calibration.capture.lamp import LAMP_COUNTS, brightest, expose, fin
 from ads6311.calibration.capture.recipe import LONGEST_EXPOSURE
 from ads6311.calibration.captures import Dark, Ladder, Spots
 from ads6311.calibration.gsf import SPILL_ROWS
-from ads6311_drivers.geometry import BAND_ROWS, COLS, ROWS
-from ads6311_drivers.settings import Roi
+from ads6311_core.geometry import BAND_ROWS, COLS, ROWS
+from ads6311_drivers.settings.model import Roi
 
 SATURATED = 1.35  # times the counts that the lamp was exposed for, which is just short of clipping
 MISSED = 0.2  # of the lamp's counts in the middle: less than any vignetting leaves, more than a neighbour gets

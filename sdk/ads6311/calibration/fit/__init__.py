@@ -21,7 +21,7 @@ from ads6311.calibration.fit.wall import find_near_peak, hot_rates, read_wall, s
 from ads6311.calibration.gsf import SPILL_ROWS
 from ads6311.calibration.lens import Lens
 from ads6311.calibration.model import Calibration, HoldsFor, Provenance, check_serial
-from ads6311_drivers.errors import CalibrationError
+from ads6311_core.errors import CalibrationError
 
 __all__ = ["calibrate"]
 

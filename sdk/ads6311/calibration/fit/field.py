@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ads6311.calibration.fit.counting import Array
-from ads6311_drivers.geometry import COLS
+from ads6311_core.geometry import COLS
 
 
 class Covariance(NamedTuple):

@@ -18,7 +18,7 @@ from ads6311.calibration.fit.motion import moving_shape
 from ads6311.calibration.fit.shape import LEAST_GLARE, fit_shape, mean_shape
 from ads6311.calibration.fit.spots import Halos
 from ads6311.calibration.gsf import SPILL_ROWS, GlareSpread, hat_weights
-from ads6311_drivers.geometry import COLS, ROWS
+from ads6311_core.geometry import COLS, ROWS
 
 GRID = (17, 22)  # sources 12 pixels apart, between which a ring's edge moves a fraction of a pixel
 # The centres of the zones, in dy and in dx, and their mirror images: the whole halo, wide zones, and narrow ones.

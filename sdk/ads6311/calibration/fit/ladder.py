@@ -22,7 +22,7 @@ from ads6311.calibration.fit.rungs import (
 )
 from ads6311.calibration.gsf import hat_weights
 from ads6311.calibration.timing import MOST_AFTERPULSE, DeadTime, Pulse
-from ads6311_drivers.errors import CalibrationError
+from ads6311_core.errors import CalibrationError
 
 BEND = 0.1  # the usual change of the log pulse's rise from one knot to the next
 # The leading edge begins and ends, and the tail begins, at these shares of the light.

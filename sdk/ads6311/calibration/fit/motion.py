@@ -12,7 +12,7 @@ from scipy import ndimage
 
 from ads6311.calibration.fit.counting import Array
 from ads6311.calibration.fit.spots import Halos
-from ads6311_drivers.geometry import COLS, ROWS
+from ads6311_core.geometry import COLS, ROWS
 
 SPARE_ROWS = 2  # read beyond the kernel's own, for an edge to move in from
 RATE_STEP = 0.003  # pixels of drift for each pixel off the axis

@@ -7,7 +7,7 @@ from scipy import ndimage
 
 from ads6311.calibration.fit.counting import STEPS_PER_BIN, expected_counts, memory_bins, steady_counts
 from ads6311.calibration.timing import DeadTime, Pileup, Pulse
-from ads6311_drivers.geometry import WINDOW_BINS, WINDOW_LEAD_BINS
+from ads6311_core.geometry import WINDOW_BINS, WINDOW_LEAD_BINS
 
 FLUX = np.geomspace(1e-3, 3e3, 131)
 BACKGROUND = np.array([0, 0.001, 0.002, 0.003, 0.004, 0.006, 0.009, 0.014, 0.02, 0.03, 0.05, 0.08])

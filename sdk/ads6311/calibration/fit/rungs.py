@@ -16,8 +16,8 @@ from ads6311.calibration.fit.counting import (
     steady_light,
 )
 from ads6311.calibration.timing import DeadTime
-from ads6311_drivers.errors import CalibrationError
-from ads6311_drivers.geometry import RANGE_M_PER_NS
+from ads6311_core.errors import CalibrationError
+from ads6311_core.geometry import RANGE_M_PER_NS
 
 PULSE_STEP_NS = 0.02
 LONGEST_RETURN_NS = 60.0  # tail and re-arming included

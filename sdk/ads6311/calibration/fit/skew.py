@@ -10,8 +10,8 @@ from ads6311.calibration.fit.counting import Array
 from ads6311.calibration.fit.wall import MOST_SKEW_NS, WallLight, flux_window_ns
 from ads6311.calibration.gsf import KERNEL_COLS, SPILL_ROWS, GlareSpread, hat_weights
 from ads6311.calibration.timing import Pulse
-from ads6311_drivers.errors import CalibrationError
-from ads6311_drivers.geometry import COLS, ROWS
+from ads6311_core.errors import CalibrationError
+from ads6311_core.geometry import COLS, ROWS
 
 STEPS_PER_BIN = 8
 PASSES = 5

@@ -9,8 +9,8 @@ from ads6311.calibration.captures import Spots
 from ads6311.calibration.fit.counting import Array, steady_light
 from ads6311.calibration.gsf import KERNEL_COLS
 from ads6311.calibration.timing import DeadTime
-from ads6311_drivers.errors import CalibrationError
-from ads6311_drivers.geometry import COLS, ROWS
+from ads6311_core.errors import CalibrationError
+from ads6311_core.geometry import COLS, ROWS
 
 FEWEST_SPOTS = 4
 FAINTEST_LAMP_COUNTS = 10_000  # under this, even a bright halo has only a count or two in a pixel

@@ -12,8 +12,8 @@ from ads6311.calibration.captures import Wall
 from ads6311.calibration.fit.counting import QUIET_BINS, Array, steady_light, undo_dead_time
 from ads6311.calibration.model import NearPeak
 from ads6311.calibration.timing import DeadTime, Pulse
-from ads6311_drivers.errors import CalibrationError
-from ads6311_drivers.geometry import COLS, RANGE_M_PER_NS, ROWS
+from ads6311_core.errors import CalibrationError
+from ads6311_core.geometry import COLS, RANGE_M_PER_NS, ROWS
 
 MOST_SKEW_NS = 3.0  # real units show about one bin
 FAINTEST_COUNTS = 50  # time a pixel to about 0.2 ns

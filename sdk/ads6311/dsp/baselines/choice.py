@@ -5,8 +5,8 @@ import numpy as np
 from ads6311.dsp.baselines.moments import for_each_band
 from ads6311.dsp.depth import Floats, Returns
 from ads6311.dsp.method import Estimate
-from ads6311_drivers.geometry import COLS, RANGE_M_PER_NS, ROWS
-from ads6311_drivers.kernels import kernel
+from ads6311_core.geometry import COLS, RANGE_M_PER_NS, ROWS
+from ads6311_core.jit.kernels import kernel
 
 NOISE_SIGMAS = 5.0  # the published gate
 LEAST_VARIANCE = 1.0  # in the dark, five sigma of next to nothing would pass a single photon

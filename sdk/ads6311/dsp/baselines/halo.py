@@ -8,9 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ads6311.dsp.depth import Floats
+from ads6311_core.geometry import BAND_ROWS, COLS, ROWS, SEGMENT_COLS
+from ads6311_core.jit.kernels import kernel
 from ads6311_drivers.frames import Sampling
-from ads6311_drivers.geometry import BAND_ROWS, COLS, ROWS, SEGMENT_COLS
-from ads6311_drivers.kernels import kernel
 
 if TYPE_CHECKING:
     from ads6311.calibration import Calibration

@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 
 from ads6311.dsp.depth import Floats
 from ads6311.dsp.method import Echoes
-from ads6311_drivers.geometry import BAND_ROWS, COLS, MAX_COUNT, ROWS
-from ads6311_drivers.kernels import kernel, run_tasks
+from ads6311_core.geometry import BAND_ROWS, COLS, MAX_COUNT, ROWS
+from ads6311_core.jit.kernels import kernel, run_tasks
 
 if TYPE_CHECKING:
     from ads6311.calibration import Calibration

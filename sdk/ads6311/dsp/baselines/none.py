@@ -9,7 +9,7 @@ import numpy as np
 from ads6311.dsp.baselines.choice import choose, gaussian_score
 from ads6311.dsp.baselines.moments import measure
 from ads6311.dsp.method import Echoes, Estimate
-from ads6311_drivers.geometry import WINDOW_BINS
+from ads6311_core.geometry import WINDOW_BINS
 
 if TYPE_CHECKING:
     from ads6311.calibration import Calibration

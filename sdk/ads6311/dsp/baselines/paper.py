@@ -18,8 +18,8 @@ from ads6311.dsp.baselines.moments import for_each_band, measure
 from ads6311.dsp.baselines.pileup import Tables, column_of, undo_pile_up, value_at
 from ads6311.dsp.depth import Floats
 from ads6311.dsp.method import Echoes, Estimate
-from ads6311_drivers.geometry import WINDOW_BINS
-from ads6311_drivers.kernels import kernel
+from ads6311_core.geometry import WINDOW_BINS
+from ads6311_core.jit.kernels import kernel
 
 if TYPE_CHECKING:
     from ads6311.calibration import Calibration

@@ -15,7 +15,7 @@ from ads6311.dsp.baselines.halo import BandSum, Halo
 from ads6311.dsp.baselines.moments import for_each_band, measure
 from ads6311.dsp.baselines.none import time_zero_ns
 from ads6311.dsp.method import Echoes, Estimate
-from ads6311_drivers.geometry import WINDOW_BINS
+from ads6311_core.geometry import WINDOW_BINS
 
 if TYPE_CHECKING:
     from ads6311.calibration import Calibration

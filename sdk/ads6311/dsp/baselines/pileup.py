@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from ads6311.dsp.baselines.moments import Moments
 from ads6311.dsp.depth import Floats
-from ads6311_drivers.kernels import helper, kernel, routine
+from ads6311_core.jit.kernels import helper, kernel, routine
 
 if TYPE_CHECKING:
     from ads6311.calibration import Pileup

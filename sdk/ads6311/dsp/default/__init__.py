@@ -20,11 +20,11 @@ from ads6311.dsp.default.state import SLICES, Chosen, Counts, Dirt, Measured, Pu
 from ads6311.dsp.default.tables import BANDS, TILE_COLS, optics_tables, timing_tables
 from ads6311.dsp.depth import Floats, Returns
 from ads6311.dsp.method import Echoes, Estimate
-from ads6311_drivers.errors import CalibrationError
+from ads6311_core.errors import CalibrationError
+from ads6311_core.geometry import BAND_ROWS, COLS, ROWS
+from ads6311_core.jit.kernels import core_count, run_tasks
+from ads6311_core.jit.lanes import WIDTH
 from ads6311_drivers.frames import Sampling
-from ads6311_drivers.geometry import BAND_ROWS, COLS, ROWS
-from ads6311_drivers.kernels import core_count, run_tasks
-from ads6311_drivers.lanes import WIDTH
 
 if TYPE_CHECKING:
     from ads6311.calibration import Calibration

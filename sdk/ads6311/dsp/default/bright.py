@@ -17,9 +17,9 @@ from ads6311.dsp.default.light import add_shape, clear
 from ads6311.dsp.default.state import BRIGHT, DELAY, FLUX, SLICES, Counts, Group, Pulses, time_slice
 from ads6311.dsp.default.tables import DIRT_COLS, TILE_COLS, Optics, Timing
 from ads6311.dsp.depth import Floats
-from ads6311_drivers.geometry import BAND_ROWS, COLS, ROWS
-from ads6311_drivers.kernels import helper, routine
-from ads6311_drivers.lanes import (
+from ads6311_core.geometry import BAND_ROWS, COLS, ROWS
+from ads6311_core.jit.kernels import helper, routine
+from ads6311_core.jit.lanes import (
     WIDTH,
     Lanes,
     Mask,

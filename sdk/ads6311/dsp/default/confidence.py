@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from ads6311.dsp.default.tables import Timing
-from ads6311_drivers.kernels import helper
-from ads6311_drivers.lanes import Lanes, clip, decay, logarithm, magnitude, maximum, minimum
+from ads6311_core.jit.kernels import helper
+from ads6311_core.jit.lanes import Lanes, clip, decay, logarithm, magnitude, maximum, minimum
 
 GLARE_TIME_ERROR = 0.03  # standard deviations of the pulse
 

@@ -9,9 +9,9 @@ from ads6311.dsp.default.state import Chosen, Counts, Group, Measured, Queue, Ve
 from ads6311.dsp.default.tables import BANDS, Timing
 from ads6311.dsp.depth import Returns
 from ads6311.dsp.method import Estimate
-from ads6311_drivers.geometry import BAND_ROWS, COLS, ROWS
-from ads6311_drivers.kernels import claim, helper, kernel, routine
-from ads6311_drivers.lanes import (
+from ads6311_core.geometry import BAND_ROWS, COLS, ROWS
+from ads6311_core.jit.kernels import claim, helper, kernel, routine
+from ads6311_core.jit.lanes import (
     WIDTH,
     Lanes,
     Mask,

@@ -14,9 +14,9 @@ from ads6311.dsp.default.bright import beam_top
 from ads6311.dsp.default.state import BRIGHT, DELAY, FLUX, SLICES, Counts, Dirt, Group, Pulses, time_slice
 from ads6311.dsp.default.tables import BLOCK_COLS, BLOCKS, CORE, DIRT_COLS, TILE_COLS, Optics, Timing
 from ads6311.dsp.depth import Floats
-from ads6311_drivers.geometry import BAND_ROWS, ROWS
-from ads6311_drivers.kernels import helper, routine
-from ads6311_drivers.lanes import (
+from ads6311_core.geometry import BAND_ROWS, ROWS
+from ads6311_core.jit.kernels import helper, routine
+from ads6311_core.jit.lanes import (
     WIDTH,
     Lanes,
     Mask,

@@ -13,9 +13,9 @@ from ads6311.dsp.default.light import chance, pulse
 from ads6311.dsp.default.pileup import LEAST_COUNTS
 from ads6311.dsp.default.tables import Timing
 from ads6311.dsp.default.window import Window
-from ads6311_drivers.geometry import MAX_COUNT
-from ads6311_drivers.kernels import helper, routine
-from ads6311_drivers.lanes import Lanes, Mask, Vectors, anywhere, clip, magnitude, maximum, root, splat, vectors, where
+from ads6311_core.geometry import MAX_COUNT
+from ads6311_core.jit.kernels import helper, routine
+from ads6311_core.jit.lanes import Lanes, Mask, Vectors, anywhere, clip, magnitude, maximum, root, splat, vectors, where
 
 WORTH_A_FIT, WORTH_ANOTHER = 2.3, 3.5  # sigmas
 Pair = tuple[Lanes, Lanes]  # a vector's products with u and v, weighted by 1 / noise

@@ -12,9 +12,9 @@ from ads6311.dsp.default.state import BRIGHT, Counts, Group, Measured, Pulses, V
 from ads6311.dsp.default.tables import Timing
 from ads6311.dsp.default.tail import TAIL_ERROR
 from ads6311.dsp.default.window import NEGLIGIBLE, Window, add_dead, open_window
-from ads6311_drivers.geometry import BAND_ROWS, ROWS
-from ads6311_drivers.kernels import helper
-from ads6311_drivers.lanes import (
+from ads6311_core.geometry import BAND_ROWS, ROWS
+from ads6311_core.jit.kernels import helper
+from ads6311_core.jit.lanes import (
     WIDTH,
     Lanes,
     Mask,

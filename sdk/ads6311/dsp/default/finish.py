@@ -6,9 +6,9 @@ from ads6311.dsp.default.shadows import bridge_columns, fill_holes
 from ads6311.dsp.default.state import Chosen, Counts, Measured, Verdicts
 from ads6311.dsp.default.tables import Timing
 from ads6311.dsp.method import Estimate
-from ads6311_drivers.geometry import COLS, ROWS
-from ads6311_drivers.kernels import kernel, routine
-from ads6311_drivers.lanes import WIDTH, anywhere, load, maximum, splat, store, where
+from ads6311_core.geometry import COLS, ROWS
+from ads6311_core.jit.kernels import kernel, routine
+from ads6311_core.jit.lanes import WIDTH, anywhere, load, maximum, splat, store, where
 
 ROUGHNESS_M = 0.02  # how far a surface may stand off the middle between two of its neighbours
 AGREE_SIGMAS = 4.0  # a range that differs by more is an edge, or a thing of its own

@@ -10,9 +10,9 @@ from ads6311.dsp.default.examine import DIM_SLACK, PLAIN_SHARE, Glare, examine
 from ads6311.dsp.default.rescale import SATURATED_ERROR
 from ads6311.dsp.default.state import BRIGHT, Counts, Group, Measured, Pulses, Round, Verdicts, typical_flux
 from ads6311.dsp.default.tables import Optics, Timing
-from ads6311_drivers.geometry import BAND_ROWS, COLS
-from ads6311_drivers.kernels import helper, routine
-from ads6311_drivers.lanes import (
+from ads6311_core.geometry import BAND_ROWS, COLS
+from ads6311_core.jit.kernels import helper, routine
+from ads6311_core.jit.lanes import (
     WIDTH,
     Lanes,
     anywhere,

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from ads6311.dsp.default.state import Group, Pulses
 from ads6311.dsp.default.tables import PHASES, SHAPE_BINS, Shape, Timing
-from ads6311_drivers.kernels import helper, routine
-from ads6311_drivers.lanes import (
+from ads6311_core.jit.kernels import helper, routine
+from ads6311_core.jit.lanes import (
     Lanes,
     Mask,
     Vectors,

@@ -11,9 +11,9 @@ from ads6311.dsp.default.state import BRIGHT, SLICES, Counts, Group, Measured, P
 from ads6311.dsp.default.tables import BANDS, Timing
 from ads6311.dsp.default.tail import MAX_FLUX, TAIL_ERROR, gauge_tail
 from ads6311.dsp.default.window import Window, open_window
-from ads6311_drivers.geometry import BAND_ROWS, COLS, MAX_COUNT
-from ads6311_drivers.kernels import claim, helper, kernel
-from ads6311_drivers.lanes import (
+from ads6311_core.geometry import BAND_ROWS, COLS, MAX_COUNT
+from ads6311_core.jit.kernels import claim, helper, kernel
+from ads6311_core.jit.lanes import (
     WIDTH,
     Lanes,
     Mask,

@@ -9,9 +9,9 @@ import numpy as np
 from ads6311.dsp.default.light import chance, pulse, read_shape
 from ads6311.dsp.default.tables import LOOKUP_STEPS, WALK_FLUX, Timing
 from ads6311.dsp.default.window import Window
-from ads6311_drivers.geometry import MAX_COUNT
-from ads6311_drivers.kernels import helper, routine
-from ads6311_drivers.lanes import (
+from ads6311_core.geometry import MAX_COUNT
+from ads6311_core.jit.kernels import helper, routine
+from ads6311_core.jit.lanes import (
     Lanes,
     Mask,
     Vectors,

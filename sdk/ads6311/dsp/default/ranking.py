@@ -9,9 +9,9 @@ from ads6311.dsp.default.light import near_peak, summed
 from ads6311.dsp.default.state import Counts, Measured
 from ads6311.dsp.default.tables import Timing
 from ads6311.dsp.default.window import read_counts, window_index
-from ads6311_drivers.geometry import BAND_ROWS, MAX_COUNT, WINDOW_LEAD_BINS
-from ads6311_drivers.kernels import helper
-from ads6311_drivers.lanes import (
+from ads6311_core.geometry import BAND_ROWS, MAX_COUNT, WINDOW_LEAD_BINS
+from ads6311_core.jit.kernels import helper
+from ads6311_core.jit.lanes import (
     Lanes,
     Mask,
     anywhere,

@@ -14,9 +14,9 @@ from ads6311.dsp.default.measure import SATURATED_FLUX
 from ads6311.dsp.default.state import DELAY, FLUX, SLICES, Counts, Dirt, Measured
 from ads6311.dsp.default.tables import Timing
 from ads6311.dsp.depth import Floats
-from ads6311_drivers.geometry import BAND_ROWS, COLS
-from ads6311_drivers.kernels import helper, routine
-from ads6311_drivers.lanes import (
+from ads6311_core.geometry import BAND_ROWS, COLS
+from ads6311_core.jit.kernels import helper, routine
+from ads6311_core.jit.lanes import (
     WIDTH,
     anywhere,
     load,

@@ -19,9 +19,9 @@ from ads6311.dsp.default.state import SLICES, Counts, Dirt, Measured, Pulses, Qu
 from ads6311.dsp.default.tables import BANDS, BLOCKS, DIRT_COLS, Optics, Timing
 from ads6311.dsp.default.veil import MOST_VEILS, VEIL_SLACK, find_veil
 from ads6311.dsp.depth import Floats
-from ads6311_drivers.geometry import BAND_ROWS, COLS
-from ads6311_drivers.kernels import claim, kernel
-from ads6311_drivers.lanes import WIDTH
+from ads6311_core.geometry import BAND_ROWS, COLS
+from ads6311_core.jit.kernels import claim, kernel
+from ads6311_core.jit.lanes import WIDTH
 
 
 @kernel

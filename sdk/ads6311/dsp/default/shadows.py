@@ -14,9 +14,9 @@ from ads6311.dsp.default.decide import BLINDING_COUNTS
 from ads6311.dsp.default.state import BRIGHT, Chosen, Counts, Measured, Verdicts
 from ads6311.dsp.default.tables import Timing
 from ads6311.dsp.method import Estimate
-from ads6311_drivers.geometry import COLS, ROWS
-from ads6311_drivers.kernels import helper, routine
-from ads6311_drivers.lanes import (
+from ads6311_core.geometry import COLS, ROWS
+from ads6311_core.jit.kernels import helper, routine
+from ads6311_core.jit.lanes import (
     WIDTH,
     anywhere,
     first_of,

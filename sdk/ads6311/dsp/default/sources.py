@@ -16,9 +16,9 @@ from ads6311.dsp.default.state import (
     typical_flux,
 )
 from ads6311.dsp.default.tables import BANDS, Optics
-from ads6311_drivers.geometry import BAND_ROWS, COLS
-from ads6311_drivers.kernels import claim, helper, kernel, routine
-from ads6311_drivers.lanes import (
+from ads6311_core.geometry import BAND_ROWS, COLS
+from ads6311_core.jit.kernels import claim, helper, kernel, routine
+from ads6311_core.jit.lanes import (
     WIDTH,
     anywhere,
     load,

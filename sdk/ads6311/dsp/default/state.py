@@ -12,9 +12,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ads6311.dsp.depth import Floats
-from ads6311_drivers.geometry import COLS, ROWS
-from ads6311_drivers.kernels import helper
-from ads6311_drivers.lanes import WIDTH, Lanes, clip, floor, take
+from ads6311_core.geometry import COLS, ROWS
+from ads6311_core.jit.kernels import helper
+from ads6311_core.jit.lanes import WIDTH, Lanes, clip, floor, take
 
 SLICES = 768  # of time, one bin each: the longest histogram, and a margin
 BRIGHT = 1.5  # photons a shot: the error of pooling dimmer sources stays within the slack of their glare

@@ -14,8 +14,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ads6311.dsp.depth import Floats
-from ads6311_drivers.geometry import BAND_ROWS, COLS, RANGE_M_PER_NS, ROWS
-from ads6311_drivers.lanes import WIDTH
+from ads6311_core.geometry import BAND_ROWS, COLS, RANGE_M_PER_NS, ROWS
+from ads6311_core.jit.lanes import WIDTH
 
 if TYPE_CHECKING:
     from ads6311.calibration import Calibration

@@ -10,8 +10,8 @@ from ads6311.dsp.default.light import chance, pulse
 from ads6311.dsp.default.state import Counts, Group, Measured
 from ads6311.dsp.default.tables import EDGE_STEPS, LOOKUP_STEPS, Timing
 from ads6311.dsp.default.window import Window
-from ads6311_drivers.kernels import helper, routine
-from ads6311_drivers.lanes import (
+from ads6311_core.jit.kernels import helper, routine
+from ads6311_core.jit.lanes import (
     Lanes,
     Mask,
     Vectors,

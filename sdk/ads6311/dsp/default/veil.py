@@ -11,9 +11,9 @@ import numpy as np
 from ads6311.dsp.default.state import BRIGHT, Counts, Verdicts, partly_read
 from ads6311.dsp.default.tables import Timing
 from ads6311.dsp.depth import Floats
-from ads6311_drivers.geometry import BAND_ROWS, COLS
-from ads6311_drivers.kernels import helper, routine
-from ads6311_drivers.lanes import (
+from ads6311_core.geometry import BAND_ROWS, COLS
+from ads6311_core.jit.kernels import helper, routine
+from ads6311_core.jit.lanes import (
     WIDTH,
     Lanes,
     anywhere,

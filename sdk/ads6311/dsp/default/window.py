@@ -11,9 +11,9 @@ from typing import NamedTuple
 from ads6311.dsp.default.light import add_shape, clear
 from ads6311.dsp.default.state import Counts, Group, Measured
 from ads6311.dsp.default.tables import DEAD_ZERO, Timing
-from ads6311_drivers.geometry import COLS, MAX_COUNT, WINDOW_LEAD_BINS
-from ads6311_drivers.kernels import helper, macro, routine
-from ads6311_drivers.lanes import (
+from ads6311_core.geometry import COLS, MAX_COUNT, WINDOW_LEAD_BINS
+from ads6311_core.jit.kernels import helper, macro, routine
+from ads6311_core.jit.lanes import (
     WIDTH,
     Lanes,
     Mask,

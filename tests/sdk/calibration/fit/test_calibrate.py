@@ -8,10 +8,10 @@ import pytest
 from ads6311.calibration.fit import calibrate
 from ads6311.calibration.fit.skew import fit_skew
 from ads6311.calibration.fit.wall import find_near_peak, read_wall
-from ads6311_drivers.errors import CalibrationError
-from ads6311_drivers.settings import Settings
+from ads6311_core.errors import CalibrationError
+from ads6311_drivers.settings.model import Settings
 from ads6311_sim import VirtualModule
-from ads6311_sim.laser import PULSE_STEP_NS, arrival_curve
+from ads6311_sim.optics.laser import PULSE_STEP_NS, arrival_curve
 
 
 @pytest.fixture(scope="module")

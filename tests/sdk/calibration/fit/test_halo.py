@@ -5,8 +5,8 @@ from scipy import ndimage
 from ads6311.calibration import DeadTime
 from ads6311.calibration.fit.halo import fit_gsf
 from ads6311.calibration.fit.spots import dark_rates, read_halos
-from ads6311_drivers.errors import CalibrationError
-from ads6311_drivers.geometry import COLS, ROWS
+from ads6311_core.errors import CalibrationError
+from ads6311_core.geometry import COLS, ROWS
 
 DEAD_TIME = DeadTime(dead_ns=9, rearm_ns=2)
 DY, DX = np.mgrid[-8:9, -255:256]

@@ -3,7 +3,7 @@ import pytest
 from scipy import stats
 
 from ads6311.calibration.fit.ladder import count_pulses, fit_ladder
-from ads6311_drivers.errors import CalibrationError
+from ads6311_core.errors import CalibrationError
 
 
 def skewed(t_ns):

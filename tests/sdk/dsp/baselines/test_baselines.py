@@ -9,7 +9,7 @@ from scipy import special, stats
 
 import ads6311
 from ads6311.scoring import score
-from ads6311_drivers.geometry import RANGE_M_PER_NS
+from ads6311_core.geometry import RANGE_M_PER_NS
 
 METHODS = ("none", "photographic", "paper")
 # Patches of the image: across the sign's edge, and in two corners, where the lit rows run off the sensor.

@@ -28,7 +28,7 @@ from ads6311.dsp.default.state import BRIGHT, SLICES, Chosen, Counts, Dirt, Meas
 from ads6311.dsp.default.tables import optics_tables, timing_tables
 from ads6311.dsp.default.window import Window
 from ads6311.dsp.method import Estimate
-from ads6311_drivers.lanes import lane, splat, vectors
+from ads6311_core.jit.lanes import lane, splat, vectors
 
 IMAGE = np.s_[:, :, :256]
 

@@ -1,0 +1,1 @@
+"""Links through the drivers of a Linux host."""

@@ -1,0 +1,1 @@
+"""Links through USB bridges."""

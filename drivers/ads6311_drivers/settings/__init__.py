@@ -1,0 +1,1 @@
+"""How the chip is to measure, and the register writes that follow from it."""

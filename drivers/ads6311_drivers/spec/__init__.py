@@ -1,0 +1,1 @@
+"""The chip and the MCU as data: registers, wire formats and timing."""

@@ -1,0 +1,1 @@
+"""Logging what passes over a module's links, and playing it back."""

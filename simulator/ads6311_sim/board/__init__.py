@@ -1,0 +1,1 @@
+"""The module's MCU, its flash and its faults."""

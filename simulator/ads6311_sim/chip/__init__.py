@@ -1,0 +1,1 @@
+"""From light to photon counts, echoes and packets."""

@@ -1,1 +1,0 @@
-"""From what each SPAD sees to the mean light in each bin."""

@@ -1,0 +1,1 @@
+"""The mean light that a scene brings to the pixels of one unit."""

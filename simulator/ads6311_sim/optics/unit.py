@@ -1,0 +1,142 @@
+"""Everything that differs from one module to the next. The SDK above the links never sees these values."""
+
+import dataclasses
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ads6311_core.geometry import COLS, ROWS
+from ads6311_sim.halo import Disc, Glow, Halo, Lobe, Skirt
+from ads6311_sim.optics.laser import AnyPulse, Beam, MeasuredBeam, Pulse
+from ads6311_sim.scene.lens import Lens
+
+_DEAD_PIXELS = 6
+_HOT_PIXELS = 60
+_COOLEST_HOT_HZ, _HOTTEST_HZ = 2e4, 3e7
+_BLIND_PIXELS = 3  # so hot that they are hardly ever armed
+BLIND_HZ = 5e8
+
+
+@dataclass(frozen=True, kw_only=True)
+class DeadTime:
+    """A SPAD that fires is blind for a fixed time, and then re-arms after an exponential wait."""
+
+    dead_ns: float = 8.5
+    rearm_ns: float = 2.2
+    afterpulse: float = 0.0
+    """The chance that it fires again as it re-arms, with no light. Grey mode leaves this out."""
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class NearPeak:
+    """Laser light that reaches the chip without leaving the module."""
+
+    flux: NDArray[np.float32]
+    """[192, 256], photons a shot."""
+    paths: tuple[tuple[float, float], ...] = ((4.4, 0.65), (7.2, 0.35))
+    """Each path's time of flight in ns, and its share of the light."""
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Unit:
+    """One module. Change a part of it with `dataclasses.replace`. Arrays are [192, 256]."""
+
+    seed: int
+    lens: Lens
+    halo: Halo
+    pulse: AnyPulse
+    beam: Beam | MeasuredBeam
+    dead_time: DeadTime
+    near_peak: NearPeak
+    efficiency: NDArray[np.float32]
+    """Relative to the mean pixel; 0 for a dead one."""
+    dark_hz: NDArray[np.float32]
+    """For each SPAD of the pixel."""
+    skew_ns: NDArray[np.float32]
+    """How late the pixel stamps a photon."""
+    laser_power: float = 1.0
+    """Relative to a sound laser."""
+    exposure_unit_ns: float = 1000.0
+    """The real chip's is not public."""
+
+    @classmethod
+    def draw(cls, seed: int) -> "Unit":
+        """The unit with that number."""
+        rng = np.random.default_rng([6311, seed])
+
+        def near(value: float, spread: float) -> float:
+            return value * rng.uniform(1 - spread, 1 + spread)
+
+        def smooth_map() -> NDArray[np.float64]:
+            """A tilted, bowed surface that spans -0.5 to 0.5."""
+            y, x = np.linspace(-1, 1, ROWS)[:, None], np.linspace(-1, 1, COLS)
+            surface = np.tensordot(rng.normal(size=5), np.broadcast_arrays(x, y, x * y, x * x, y * y), 1)
+            return np.asarray((surface - surface.min()) / np.ptp(surface) - 0.5)
+
+        def scatter(sigma: float, size: tuple[int, ...] = (ROWS, COLS)) -> NDArray[np.float64]:
+            return rng.normal(0, sigma, size)
+
+        efficiency, dark_hz = 1 + scatter(0.01), 150 * np.exp(scatter(0.6))
+        faulty = rng.choice(ROWS * COLS, _DEAD_PIXELS + _BLIND_PIXELS + _HOT_PIXELS, replace=False)
+        dead, blind, hot = np.split(faulty, [_DEAD_PIXELS, _DEAD_PIXELS + _BLIND_PIXELS])
+        efficiency.flat[dead] = dark_hz.flat[dead] = 0
+        dark_hz.flat[blind] = BLIND_HZ
+        dark_hz.flat[hot] = np.exp(rng.uniform(np.log(_COOLEST_HOT_HZ), np.log(_HOTTEST_HZ), len(hot)))
+        skew_ns = 0.7 * smooth_map() + scatter(0.05, (COLS,)) + scatter(0.04)
+        leak = near(0.02, 0.2) * np.exp(0.8 * smooth_map() + scatter(0.1))
+        return cls(
+            seed=seed,
+            lens=_draw_lens(rng),
+            halo=_draw_halo(rng),
+            pulse=Pulse(
+                delay_ns=near(Pulse.delay_ns, 0.03),
+                stretch_ns=near(Pulse.stretch_ns, 0.1),
+                arch_power=near(Pulse.arch_power, 0.15),
+                jitter_ns=near(Pulse.jitter_ns, 0.15),
+                fall_ns=near(Pulse.fall_ns, 0.1),
+                tail_share=near(Pulse.tail_share, 0.25),
+                tail_ns=near(Pulse.tail_ns, 0.15),
+            ),
+            beam=Beam(half_width_rows=near(Beam.half_width_rows, 0.04), steepness=near(Beam.steepness, 0.1)),
+            dead_time=DeadTime(dead_ns=near(DeadTime.dead_ns, 0.05), rearm_ns=near(DeadTime.rearm_ns, 0.12)),
+            near_peak=NearPeak(flux=leak.astype(np.float32)),
+            efficiency=efficiency.astype(np.float32),
+            dark_hz=dark_hz.astype(np.float32),
+            skew_ns=(skew_ns - skew_ns.mean()).astype(np.float32),
+        )
+
+
+def _draw_lens(rng: np.random.Generator) -> Lens:
+    zoom = rng.uniform(0.995, 1.015)
+    return Lens(
+        fx=Lens.fx * zoom,
+        fy=Lens.fy * zoom,
+        cx=Lens.cx + rng.uniform(-2.5, 1.5),
+        cy=Lens.cy + rng.uniform(-2, 2),
+        k1=Lens.k1 + rng.uniform(-0.002, 0.004),
+        p1=rng.uniform(-3e-4, 3e-4),
+        p2=rng.uniform(-3e-4, 3e-4),
+    )
+
+
+def _draw_halo(rng: np.random.Generator) -> Halo:
+    """The published halo: a core, a disc 17 pixels in radius, a skirt, and a veil over the whole field."""
+
+    def near(value: float) -> float:
+        return value * rng.uniform(0.92, 1.08)
+
+    def tilt() -> tuple[float, float]:
+        return rng.uniform(-0.1, 0.1), rng.uniform(-0.1, 0.1)
+
+    # Coma: away from the middle, the skirt leans outwards.
+    skirt = Lobe(Skirt(near(11.5)), near(2.1e-4), shift_px=near(4.0), tilt=(tilt()[0], 0.8), bow=near(0.3))
+    return Halo(
+        (
+            Lobe(Glow(near(2.5), 4.0), near(6e-3), tilt=tilt(), bow=near(0.35)),
+            Lobe(Disc(17.5 + rng.uniform(-0.7, 0.7), 0.7), near(2.5e-4), tilt=tilt(), bow=near(-0.35)),
+            skirt,
+            dataclasses.replace(skirt, shift_px=-skirt.shift_px, tilt=(skirt.tilt[0], -skirt.tilt[1])),
+            Lobe(Glow(near(250.0), 1.0), near(3.1e-5), tilt=tilt(), bow=near(-0.15)),
+        )
+    )

@@ -1,0 +1,1 @@
+"""What stands before the sensor, and what each ray meets."""

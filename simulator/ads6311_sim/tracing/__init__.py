@@ -1,1 +1,0 @@
-"""From shapes to what the ray through each SPAD meets."""
