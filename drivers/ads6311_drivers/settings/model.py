@@ -117,7 +117,7 @@ class Settings(SettingsModel):
             laser_period_ns=self.period_clocks * 1000 / self.clock_mhz,
             pulse_width_ns=self.true_pulse_width_ns,
             first_bin=self.first_bin,
-            band_rows=BAND_ROWS if self.roi.reads_lit_rows and self._rolls_tile_the_roi else 0,
+            band_rows=BAND_ROWS if self.roi.reads_lit_rows and self.rolls_tile_the_roi else 0,
             band_cols=self.segments_per_roll * SEGMENT_COLS if self.segments_per_roll else COLS,
             band_first_col=self.roi.first_segment * SEGMENT_COLS if self.segments_per_roll else 0,
         )
@@ -177,7 +177,7 @@ class Settings(SettingsModel):
         return tuple(range(first, first + count, self.segments_per_roll or count))
 
     @property
-    def _rolls_tile_the_roi(self) -> bool:
+    def rolls_tile_the_roi(self) -> bool:
         """Rolls that come after those add nothing, as the first reading of a segment is the one that is kept."""
         return self.roll_starts[: len(self._even_starts)] == self._even_starts
 

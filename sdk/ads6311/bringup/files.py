@@ -9,6 +9,7 @@ from ads6311_core.errors import InputError
 from ads6311_core.files import FilePath
 from ads6311_drivers.settings.model import Settings
 from ads6311_drivers.settings.program import compile_program
+from ads6311_drivers.settings.roi_memory import format_roi_memory, load_roi_memory
 from ads6311_drivers.vendor.coordinates import (
     RollPlace,
     coordinates_of,
@@ -16,7 +17,6 @@ from ads6311_drivers.vendor.coordinates import (
     load_roi_coordinates,
     with_coordinates,
 )
-from ads6311_drivers.vendor.roi_memory import format_roi_memory, load_roi_memory
 from ads6311_drivers.vendor.script import Script, load_settings
 
 __all__ = [

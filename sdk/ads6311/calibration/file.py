@@ -13,7 +13,7 @@ from ads6311_core.atomic import atomic_write
 from ads6311_core.errors import CalibrationError
 from ads6311_core.npz import read_npz
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MAX_FILE_BYTES = 10_000_000  # a fitted calibration takes about 2 MB
 MAX_UNPACKED_BYTES = 40_000_000
 

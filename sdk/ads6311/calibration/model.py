@@ -1,5 +1,6 @@
 """One unit's calibration."""
 
+import functools
 import math
 import os
 from typing import Annotated, Literal, Self
@@ -19,15 +20,20 @@ from pydantic import (
 
 from ads6311.calibration.file import damaged, read_fields, write_fields
 from ads6311.calibration.gsf import SPILL_ROWS, GlareSpread
+from ads6311.calibration.illumination import Illumination, illuminate
 from ads6311.calibration.lens import Lens
 from ads6311.calibration.record import RateMap, Record, array_field, first_fault
-from ads6311.calibration.timing import DeadTime, Pileup, Pulse
-from ads6311_core.errors import CalibrationError
+from ads6311.calibration.timing import BIN_PERIOD, DeadTime, Pileup, Pulse, bin_widths
+from ads6311_core.errors import CalibrationError, SettingsError
 from ads6311_core.geometry import COLS, ROWS
 from ads6311_drivers.frames import Frame, GreyFrame, Sampling
+from ads6311_drivers.settings.lines import LaserLines
+from ads6311_drivers.settings.model import Settings
+from ads6311_drivers.settings.roi import BANDS
 
 BIN_WIDTH_TOLERANCE = 1e-3  # lets a width be typed to four digits; the two closest clocks differ by 1 %
 PULSE_WIDTH_TOLERANCE_NS = 0.02  # under half the chip's finest step
+ADDED_IN_FORMAT_2 = {"bin_edges", "white_flux", "channel_power", "lines"}
 
 Serial = Annotated[str, Field(min_length=1, max_length=128, pattern=r"^[^\s\p{C}](?:\P{C}*[^\s\p{C}])?$")]
 _SERIAL = TypeAdapter[str](Serial)
@@ -91,7 +97,7 @@ class NearPeak(Record):
 class Calibration(Record):
     """Everything that de-glaring needs to know about one unit."""
 
-    format_version: Literal[1] = 1
+    format_version: Literal[1, 2] = 2
     serial: Serial
     provenance: Provenance
     holds_for: HoldsFor
@@ -109,6 +115,19 @@ class Calibration(Record):
     """Dark events a second in one SPAD of each pixel, with dead time undone."""
     near_peak: NearPeak | None = None
     lens: Lens | None = None
+    bin_edges: Annotated[NDArray[np.float64], array_field(np.float64, BIN_PERIOD)] = Field(
+        default_factory=lambda: np.zeros(BIN_PERIOD), validate_default=True
+    )
+    """How late, in bins, a bin begins, by its index from the start of the laser period modulo 4. Their mean is 0."""
+    white_flux: RateMap | None = None
+    """Photons a shot that each pixel gets directly, without glare or soft focus, from a white matt surface that faces
+    it at 1 m, under the channel that reads it in a 1D scan of all the lines. None where that is unknown."""
+    channel_power: Annotated[NDArray[np.float32], array_field(np.float32, BANDS, least=0)] = Field(
+        default_factory=lambda: np.ones(BANDS, np.float32), validate_default=True
+    )
+    """Of each laser channel. Their mean is 1."""
+    lines: LaserLines | None = None
+    """None for level bands from the top down."""
 
     @model_validator(mode="after")
     def _check_beam(self) -> Self:
@@ -123,10 +142,37 @@ class Calibration(Record):
             return cls.model_validate(read_fields(path))
         except ValidationError as error:
             raise damaged(path, first_fault(error)) from error
+        except SettingsError as error:
+            raise damaged(path, f"lines: {error}") from error
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the file, whole or not at all."""
-        write_fields(path, self.model_dump())
+        fields = self.model_dump()
+        if self.format_version == 1:
+            if self.lines or self.white_flux is not None or np.any(self.bin_edges) or np.ptp(self.channel_power):
+                fields["format_version"] = 2
+            else:  # so that the release that made it still opens it
+                fields = self.model_dump(exclude=ADDED_IN_FORMAT_2)
+        write_fields(path, fields)
+
+    @property
+    def bin_widths(self) -> NDArray[np.float64]:
+        """Each bin's width over the mean, by its index modulo 4."""
+        return bin_widths(self.bin_edges)
+
+    def illumination(self, frame: Frame) -> Illumination:
+        """Which channel lit each pixel of the frame, and how brightly. One with no settings follows `lines`.
+
+        Raises CalibrationError if the frame reads rows that the channel does not light.
+        """
+        settings = frame.settings
+        placed = settings and (settings.roi.slot_rows or settings.roi.row_offset) and settings.rolls_tile_the_roi
+        if not (frame.sampling.band_rows or placed):
+            raise CalibrationError(
+                "This frame reads pixels away from the band that the laser lights, so its glare cannot be predicted. "
+                "Use whole bands and even rolls, or the method 'none'."
+            )
+        return _illumination(id(self), self, settings)
 
     def check(self, frame: Frame) -> None:
         """Raise CalibrationError unless this calibration holds for the frame. One that names no unit may pass."""
@@ -153,3 +199,10 @@ class Calibration(Record):
                 "Fit it again from a ladder capture that states its exposure and laser_period_ns."
             )
         return max(round(sampling.exposure * self.exposure_unit_ns / sampling.laser_period_ns), 1)
+
+
+@functools.lru_cache(maxsize=8)
+def _illumination(identity: int, calibration: Calibration, settings: Settings | None) -> Illumination:
+    """`identity` spares the cache from comparing the arrays of two calibrations."""
+    beam_profile, white_flux = calibration.gsf.beam_profile, calibration.white_flux
+    return illuminate(calibration.lines, beam_profile, calibration.channel_power, white_flux, settings)

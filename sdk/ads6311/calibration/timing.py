@@ -10,6 +10,12 @@ from ads6311.calibration.record import Curve, Record, Table
 from ads6311_core.geometry import WINDOW_BINS
 
 MOST_AFTERPULSE = 0.2
+BIN_PERIOD = 4  # the bins are four phases of one clock, so their widths repeat
+
+
+def bin_widths(bin_edges: NDArray[np.float64]) -> NDArray[np.float64]:
+    """[4]: each bin's width over the mean, from how late each begins."""
+    return 1 + np.roll(bin_edges, -1) - bin_edges
 
 
 class Pulse(Record):

@@ -1,4 +1,5 @@
 import dataclasses
+import json
 import subprocess
 import sys
 import zipfile
@@ -75,8 +76,8 @@ def test_an_edited_array_fails_the_checksum(tmp_path):
 
 
 def test_a_newer_format_asks_for_an_upgrade(tmp_path):
-    with pytest.raises(CalibrationError, match=r"format 2.*Upgrade"):
-        Calibration.load(rewritten(tmp_path, format_version=2))
+    with pytest.raises(CalibrationError, match=r"format 3.*Upgrade"):
+        Calibration.load(rewritten(tmp_path, format_version=3))
 
 
 def test_values_that_make_no_sense_are_refused_despite_a_good_checksum(sample, tmp_path):
@@ -152,3 +153,11 @@ def test_still_dead_matches_drawn_dead_times():
 def test_importing_the_model_loads_neither_scipy_nor_numba():
     code = "import sys, ads6311.calibration; print({'scipy', 'numba'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
+
+
+def test_format_1_is_saved_again_as_the_first_release_wrote_it(sample, tmp_path):
+    assert (sample.lines, sample.white_flux, sample.bin_widths.tolist()) == (None, None, [1] * 4)
+    sample.save(tmp_path / "unit.cal")
+    with np.load(SAMPLE) as old, np.load(tmp_path / "unit.cal") as new:
+        assert (set(new), new["format_version"]) == (set(old), 1)
+        assert json.loads(new["header"].tobytes()).keys() == json.loads(old["header"].tobytes()).keys()

@@ -3,7 +3,7 @@
 from ads6311_core.errors import InputError
 from ads6311_core.files import FilePath
 from ads6311_drivers.spec.registers import ROI_MAX_WORDS
-from ads6311_drivers.vendor.lines import read_lines
+from ads6311_drivers.text_files import read_lines
 
 _BYTE_DIGITS, _WORD_DIGITS = 2, 4
 
