@@ -12,10 +12,12 @@ from pydantic import ConfigDict, Field, NonNegativeInt, PositiveFloat, PositiveI
 
 from ads6311.calibration.record import Curve, Record, array_field, first_fault
 from ads6311_core.atomic import atomic_write, make_folder
-from ads6311_core.errors import CalibrationError
+from ads6311_core.errors import CalibrationError, SettingsError
 from ads6311_core.geometry import COLS, MAX_BINS, MAX_COUNT, ROWS
 from ads6311_core.npz import read_npz
 from ads6311_drivers.frames import Sampling
+from ads6311_drivers.settings.lines import LaserLines
+from ads6311_drivers.settings.roi import BANDS, SEGMENTS
 
 MAX_CAPTURE_BYTES = 400_000_000  # the wall takes 66 MB, or 264 MB if it is saved as 64-bit numbers
 MAX_SPOTS = 256  # the published method takes 49
@@ -165,12 +167,25 @@ class Wall(TimedCapture):
     kind = "wall"
     range_m: Annotated[NDArray[np.float64], array_field(np.float64, ROWS, COLS, least=0, finite=False)]
     """Radial. NaN where a pixel does not see the wall."""
+    albedo: float | None = Field(default=None, gt=0, le=1)
+    """At the laser's wavelength. Without it, the calibration cannot know the laser's strength."""
+    top_spad_rows: Annotated[NDArray[np.int16], array_field(np.int16, BANDS, SEGMENTS)] | None = None
+    """The laser lines that were read, unless they were level bands."""
 
     @model_validator(mode="after")
     def _check_shapes(self) -> Self:
         if self.histograms.shape[:2] != (ROWS, COLS):
             raise ValueError(f"histograms must have shape [{ROWS}, {COLS}, bins], not {list(self.histograms.shape)}")
+        if self.top_spad_rows is not None:
+            try:
+                LaserLines(top_spad_rows=self.top_spad_rows.tolist()).roi()
+            except SettingsError as error:
+                raise ValueError(str(error).rstrip(".")) from error
         return self
+
+    @property
+    def lines(self) -> LaserLines | None:
+        return None if self.top_spad_rows is None else LaserLines(top_spad_rows=self.top_spad_rows.tolist())
 
 
 @dataclass(frozen=True)

@@ -9,13 +9,13 @@ from ads6311_core.geometry import COLS, MAX_COUNT, RANGE_M_PER_NS, ROWS
 BIN_NS = 1e3 / 330 / 4
 
 
-def count_photon_by_photon(rng, times_ns, arrived, shots, dead_ns, rearm_ns, bins):
+def count_photon_by_photon(rng, times_ns, arrived, shots, dead_ns, rearm_ns, bins, late=(0, 0, 0, 0)):
     """Follow each shot from one firing to the next. `arrived` is the light so far, in photons a shot."""
     counts, armed_ns = np.zeros(bins, int), np.full(shots, times_ns[0])
     while armed_ns.size:
         light = np.interp(armed_ns, times_ns, arrived) + rng.exponential(size=armed_ns.size)
         fired_ns = np.interp(light[light < arrived[-1]], arrived, times_ns)
-        counts += np.histogram(fired_ns, bins, (0, bins * BIN_NS))[0]
+        counts += np.histogram(fired_ns, (np.arange(bins + 1) + np.resize(late, bins + 1)) * BIN_NS)[0]
         armed_ns = fired_ns + dead_ns + rng.exponential(rearm_ns, fired_ns.size)
     return counts
 
@@ -27,7 +27,7 @@ def photon_by_photon():
 
 @pytest.fixture(scope="session")
 def make_ladder():
-    def make(cdf, *, dead_ns=8.8, rearm_ns=1.7, flux=1000, pulses=400, repeats=4, near_flux=0.0, filters=10):
+    def make(cdf, *, dead_ns=8.8, rearm_ns=1.7, flux=1000, pulses=400, repeats=4, near_flux=0.0, filters=10, **bins):
         rng = np.random.default_rng(0)
         transmission = np.repeat(np.logspace(-4.5, 0, filters), 8)
         range_m = np.tile(3.5 + np.arange(8) * BIN_NS * RANGE_M_PER_NS / 8, filters)
@@ -35,7 +35,7 @@ def make_ladder():
         others = 5e-4 * (t - t[0]) + near_flux * cdf(t - 6)
         histograms = [
             [
-                count_photon_by_photon(rng, t, arrived, 9 * pulses, dead_ns, rearm_ns, 160).clip(0, MAX_COUNT)
+                count_photon_by_photon(rng, t, arrived, 9 * pulses, dead_ns, rearm_ns, 160, **bins).clip(0, MAX_COUNT)
                 for _ in range(repeats)
             ]
             for share, r in zip(transmission, range_m, strict=True)

@@ -130,6 +130,7 @@ def _wall(bench: Bench, lens: Lens, unit_ns: float) -> Wall:
         histograms=total.astype(np.min_scalar_type(total.max())),
         # A clipped pixel cannot be timed, and a sum of frames would hide that it was.
         range_m=np.where(clipped, np.nan, bench.recipe.wall_m / lens.rays()[..., 0]),
+        albedo=bench.recipe.wall_albedo,
         **bench.sampled(exposure * frames, pulses * frames),
     )
 

@@ -26,6 +26,8 @@ class Recipe(Record):
     """Pixels differ in sensitivity, so the beam is read in several columns."""
     wall_m: float = Field(default=3.0, gt=0, le=10)
     """Nearer than 3 m, the wall runs into the near-range peak."""
+    wall_albedo: float | None = Field(default=0.5, gt=0, le=1)
+    """At the laser's wavelength. Reflectivity is measured against it; None if it is not known."""
     wall_exposure: int = Field(default=4000, ge=1, le=LONGEST_EXPOSURE)
     """The longest exposure with the laser on."""
     wall_frames: int = Field(default=4, ge=1, le=1000)

@@ -11,6 +11,7 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from ads6311.calibration.captures import Capture, Ladder, Spots, Wall
+from ads6311.calibration.fit.bins import fit_bin_edges
 from ads6311.calibration.fit.halo import fit_gsf
 from ads6311.calibration.fit.ladder import fit_ladder
 from ads6311.calibration.fit.motion import SPARE_ROWS
@@ -60,20 +61,22 @@ def _fit(
     holds_for = _common_settings(spots, ladder, wall)
 
     report("Fitting the pulse and dead time", 0.1)
-    timing = fit_ladder(ladder)
+    bin_edges = fit_bin_edges(ladder, wall)
+    timing = fit_ladder(ladder, bin_edges)
     pulse, dead_time = timing.pulse, timing.dead_time
     pileup = tabulate_pileup(pulse, dead_time, ladder.bin_ns)
 
     report("Fitting the glare", 0.4)
-    wall_light = read_wall(wall, pulse, dead_time)
+    wall_light = read_wall(wall, pulse, dead_time, bin_edges)
     spots_dark_hz = dark_rates(spots, dead_time)
     dark_hz = np.maximum(spots_dark_hz, hot_rates(wall_light))
     bad = wall_light.dead | (dark_hz * dead_time.blind_ns * 1e-9 > 1)  # blind for over half the time
     halos = read_halos(spots, dead_time, spots_dark_hz, bad, holds_for.band_rows - 1 + SPILL_ROWS + SPARE_ROWS)
-    gsf, spots_misfit = fit_gsf(halos.levelled(sensitivity(wall_light)), spots.beam_profile)
+    gsf, spots_misfit = fit_gsf(halos.levelled(sensitivity(wall_light, wall.lines is None)), spots.beam_profile)
 
     report("Fitting the timing skew", 0.7)
-    skew_ns, wall_misfit = fit_skew(wall_light, pulse, gsf, bad)
+    laid = fit_skew(wall_light, pulse, gsf, bad, wall.lines)
+    skew_ns, wall_misfit = laid.skew_ns, laid.misfit
     for kind, misfit in (("spots", spots_misfit), ("ladder", timing.misfit), ("wall", wall_misfit)):
         if misfit > POOR_MISFIT:
             logger.warning("The fit misses the %s capture by %.1f times its noise. Check that capture.", kind, misfit)
@@ -98,6 +101,10 @@ def _fit(
         dark_hz=dark_hz,
         near_peak=find_near_peak(wall_light, pulse, skew_ns, bad),
         lens=lens,
+        bin_edges=bin_edges,
+        white_flux=(laid.direct_flux / wall.albedo).astype(np.float32) if wall.albedo else None,
+        channel_power=laid.channel_power.astype(np.float32),
+        lines=wall.lines,
     )
     report("Calibrated", 1.0)
     return calibration

@@ -29,32 +29,45 @@ def steady_counts(light: Array, dead_time: DeadTime, bin_ns: float) -> Array:
     return light / (1 + light * dead_time.blind_ns / bin_ns)
 
 
-def expected_counts(light: Array, before: Array, dead_time: DeadTime, bin_ns: float) -> Array:
+def expected_counts(
+    light: Array, before: Array, dead_time: DeadTime, bin_ns: float, widths: Array | None = None
+) -> Array:
     """[bins, ...] counts for light [bins x STEPS_PER_BIN, ...], given the counts in the bins just before, [n, ...].
 
-    A shot is armed, dead or waiting. In each step an armed one fires with chance 1 - exp(-light).
+    A shot is armed, dead or waiting. In each step an armed one fires with chance 1 - exp(-light). `widths` [n + bins]
+    are those of uneven bins, over their mean.
     """
-    step_ns = bin_ns / STEPS_PER_BIN
-    rearm = -math.expm1(-step_ns / dead_time.rearm_ns)
+    step_ns, start = bin_ns / STEPS_PER_BIN, len(before) * STEPS_PER_BIN
+    steps = np.ones(start + len(light)) if widths is None else np.repeat(widths, STEPS_PER_BIN)
     # A shot fires in mid-step and re-arms between steps. This delay keeps its mean blind time exact.
-    delay, late = divmod(max(dead_time.blind_ns / step_ns - 1 / rearm + 1.5, 1), 1)
-    lag, start = int(delay), len(before) * STEPS_PER_BIN
-    fired = np.concatenate([np.zeros((lag + 1, *light.shape[1:])), np.empty((start, *light.shape[1:])), -light])
-    fired[lag + 1 : lag + 1 + start] = np.repeat(before, STEPS_PER_BIN, 0) / STEPS_PER_BIN
-    now = fired[lag + 1 :]
-    now[start:] = -np.expm1(now[start:])
-    armed, waiting = np.ones(light.shape[1:]), np.zeros(light.shape[1:])
-    for step in range(len(now)):
-        waiting += late * fired[step] + (1 - late) * fired[step + 1]
-        back = rearm * waiting
+    delay = max(dead_time.blind_ns / step_ns + 1 / math.expm1(-step_ns / dead_time.rearm_ns) + 1.5, steps.max())
+    rearm = -np.expm1(-steps * step_ns / dead_time.rearm_ns)
+    first, shares = _delayed(steps, delay)
+    fired = np.zeros((len(steps) + shares.shape[1], *light.shape[1:]))
+    fired[:start] = np.repeat(before, STEPS_PER_BIN, 0) / STEPS_PER_BIN
+    fired[start : len(steps)] = -np.expm1(-light)
+    flat = fired.reshape(len(fired), -1)
+    armed, waiting = np.ones(flat.shape[1]), np.zeros(flat.shape[1])
+    for step, (source, share) in enumerate(zip(first, shares, strict=True)):
+        waiting += share @ flat[source : source + len(share)]
+        back = rearm[step] * waiting
         waiting -= back
         armed += back
         if step >= start:
-            now[step] *= armed
-            now[step] += dead_time.afterpulse * back
-        armed -= now[step]
-    counts: Array = now[start:].reshape(-1, STEPS_PER_BIN, *light.shape[1:]).sum(1)
+            flat[step] *= armed
+            flat[step] += dead_time.afterpulse * back
+        armed -= flat[step]
+    counts: Array = fired[start : len(steps)].reshape(-1, STEPS_PER_BIN, *light.shape[1:]).sum(1)
     return counts
+
+
+def _delayed(steps: Array, delay: float) -> tuple[NDArray[np.int64], Array]:
+    """For each of these steps: the first of those that it covers once moved back by `delay`, and its share of each."""
+    edges = np.concatenate([[0], np.cumsum(steps)])
+    at = np.interp(edges - delay, edges, np.arange(len(edges)))
+    first = at[:-1].astype(np.int64)
+    covered = first[:, None] + np.arange(math.ceil((at[1:] - first).max()))
+    return first, np.clip(at[1:, None] - covered, 0, 1) - np.clip(at[:-1, None] - covered, 0, 1)
 
 
 def blind_counts(counts: Array, ambient: Array, dead_time: DeadTime, bin_ns: float) -> Array:

@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ads6311.calibration.captures import Ladder
+from ads6311.calibration.fit.bins import fit_bin_edges
 from ads6311.calibration.fit.counting import STEPS_PER_BIN, Array, steady_light, undo_dead_time
 from ads6311.calibration.fit.descent import descend
 from ads6311.calibration.fit.rungs import (
@@ -29,7 +30,7 @@ BEND = 0.1  # the usual change of the log pulse's rise from one knot to the next
 FOOT_SHARE, EDGE_SHARE, TAIL_SHARE = 3e-6, 0.02, 0.995
 FIRST_LIGHT, LAST_LIGHT = 1e-7, 1e-6  # shares of the light that are cut off: under a count from the brightest sign
 PULSES_TOLERANCE = 0.05  # under the ninth that one dead SPAD costs
-WORST_MISFIT = 10.0
+GOOD_MISFIT, WORST_MISFIT = 1.3, 10.0
 
 
 @dataclass(frozen=True)
@@ -39,20 +40,23 @@ class LadderFit:
     misfit: float
 
 
-def fit_ladder(ladder: Ladder) -> LadderFit:
-    """Fit the pulse and the dead time. The ladder's pixel has zero skew by definition."""
-    rungs = Rungs(ladder)
+def fit_ladder(ladder: Ladder, bin_edges: Array | None = None) -> LadderFit:
+    """Fit the pulse and the dead time. The ladder's pixel has zero skew by definition.
+
+    Without `bin_edges`, they are read from the ladder's own steady light.
+    """
+    bin_edges = fit_bin_edges(ladder) if bin_edges is None else bin_edges
+    rungs = Rungs(ladder, bin_edges)
     if not rungs.clipped and abs((shots := rungs.count_shots(FIRST_GUESS)) / rungs.shots - 1) > PULSES_TOLERANCE:
         raise CalibrationError(
             f"The ladder states {ladder.pulses} pulses, but its brightest returns show "
             f"{ladder.pulses * shots / rungs.shots:.0f}. Correct its pulses, or take it on another pixel."
         )
-    rough = _rough_fit(rungs)
-    knots_ns = _fine_knots(rough, ladder.bin_ns)
-    best = _refine(
-        rungs, replace(rough, knots_ns=knots_ns, log_rate=np.interp(knots_ns, rough.knots_ns, rough.log_rate))
-    )
-    misfit = float(np.sqrt(np.mean(rungs.residuals(best) ** 2)))
+    best, misfit = _fine_fit(rungs)
+    if misfit > GOOD_MISFIT and bin_edges.any():
+        # The edges are the whole array's. If they do not explain this pixel's sharpest returns, trust them less.
+        rungs.edge_doubt = float(np.std(bin_edges))
+        best, misfit = _fine_fit(rungs)
     if misfit > WORST_MISFIT:
         raise CalibrationError(
             f"No one pulse explains the ladder: it is off by {misfit:.0f} times its noise. "
@@ -67,10 +71,19 @@ def fit_ladder(ladder: Ladder) -> LadderFit:
 
 def count_pulses(ladder: Ladder) -> int:
     """The pulses in one of the ladder's histograms, whatever `ladder.pulses` says."""
-    rungs = Rungs(ladder)
+    rungs = Rungs(ladder, fit_bin_edges(ladder))
     shots_a_pulse = rungs.shots / ladder.pulses
     rungs.shots = rungs.count_shots(FIRST_GUESS)
     return max(round(rungs.count_shots(_rough_fit(rungs).dead_time) / shots_a_pulse), 1)
+
+
+def _fine_fit(rungs: Rungs) -> tuple[Guess, float]:
+    """The best guess, and its misfit."""
+    rough = _rough_fit(rungs)
+    knots_ns = _fine_knots(rough, rungs.bin_ns)
+    log_rate = np.interp(knots_ns, rough.knots_ns, rough.log_rate)
+    best = _refine(rungs, replace(rough, knots_ns=knots_ns, log_rate=log_rate))
+    return best, float(np.sqrt(np.mean(rungs.residuals(best) ** 2)))
 
 
 def _rough_fit(rungs: Rungs) -> Guess:
@@ -140,5 +153,5 @@ def _fine_knots(rough: Guess, bin_ns: float) -> Array:
     knots = [max(rough.knots_ns[0], foot_ns - bin_ns)]
     while knots[-1] < rough.knots_ns[-1]:
         gap_ns = bin_ns / 16 if knots[-1] < edge_ns else bin_ns / 3 + max(knots[-1] - tail_ns, 0) / 4
-        knots.append(knots[-1] + gap_ns)
+        knots.append(knots[-1] + min(gap_ns, bin_ns))
     return np.array(knots)

@@ -3,9 +3,10 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import integrate
+from scipy import integrate, ndimage
 
 from ads6311.calibration.captures import Ladder
+from ads6311.calibration.fit.bins import edges_in_bins
 from ads6311.calibration.fit.counting import (
     QUIET_BINS,
     STEPS_PER_BIN,
@@ -52,22 +53,28 @@ class Guess:
 class Rungs:
     """Each rung's counts, summed over its repeats."""
 
-    def __init__(self, ladder: Ladder) -> None:
-        self.bin_ns = ladder.bin_ns
+    def __init__(self, ladder: Ladder, bin_edges: Array) -> None:
+        self.bin_ns, self._bin_edges = ladder.bin_ns, bin_edges
         self.shots = float(ladder.shots * ladder.histograms.shape[1])
         self.gain = ladder.transmission / ladder.transmission.max()
         self.ranges_m, self.range_of = np.unique(ladder.range_m, return_inverse=True)
         counts = ladder.histograms.sum(1, dtype=float)
-        first, end = _find_return(counts, self.gain, self.bin_ns)
-        self.ambient = counts[:, end:].mean(1)
+        edges = edges_in_bins(ladder.first_bin, counts.shape[1], bin_edges)
+        first, end = _find_return(counts / np.diff(edges), self.gain, self.bin_ns)
+        quiet = min((end + counts.shape[1]) // 2, counts.shape[1] - QUIET_BINS)  # well clear of the pulse's tail
+        self.ambient = counts[:, quiet:].sum(1) / (edges[-1] - edges[quiet])
+        self._first_bin = ladder.first_bin + first
         self.counts = counts[:, :end]
         self.first = first
+        self.edge_doubt = 0.0
+        """The share of a bin's counts that may have been filed under the bin beside it."""
         clipped = ladder.clipped
         self.clipped = clipped is not None
         self.usable = True if clipped is None else ~clipped[..., first:end].any(1)
-        steps = np.arange((end - first) * STEPS_PER_BIN + 1) / STEPS_PER_BIN
+        even = np.arange(first * STEPS_PER_BIN, end * STEPS_PER_BIN + 1) / STEPS_PER_BIN
+        steps = np.interp(even, np.arange(len(edges)), edges)
         # [steps + 1, ranges]: each step's edge, in time since the light would have come back from that range.
-        self.edges_ns = (ladder.first_bin + first + steps[:, None]) * self.bin_ns - self.ranges_m / RANGE_M_PER_NS
+        self.edges_ns = steps[:, None] * self.bin_ns - self.ranges_m / RANGE_M_PER_NS
 
     def count_shots(self, dead_time: DeadTime) -> float:
         """Just after a saturating return every SPAD is blind: it has fired once, on that or on the room's light."""
@@ -90,14 +97,19 @@ class Rungs:
         below, share = at.astype(int), (at % 1)[..., None]
         light = np.diff(arrived[below] * (1 - share) + arrived[below + 1] * share, axis=0)[:, self.range_of]
         light *= (self.gain * (self.ranges_m[self.range_of] / self.ranges_m[0]) ** -guess.falloff)[:, None]
-        light += steady_light(self.ambient / self.shots, guess.dead_time, self.bin_ns)[:, None] / STEPS_PER_BIN
+        steps = np.diff(self.edges_ns[:, :1, None], axis=0) / self.bin_ns
+        light += steady_light(self.ambient / self.shots, guess.dead_time, self.bin_ns)[:, None] * steps
         # The counts that really came before, so that a near-range peak blinds the shots that it did blind.
         memory = memory_bins(guess.dead_time, self.bin_ns)
         before = np.hstack([np.tile(self.ambient[:, None], memory), self.counts[:, : self.first]])[:, -memory:]
-        model = self.shots * expected_counts(light, before.T[..., None] / self.shots, guess.dead_time, self.bin_ns)
         seen = self.counts[:, self.first :]
+        widths = np.diff(edges_in_bins(self._first_bin - memory, memory + seen.shape[1], self._bin_edges))
+        before = before.T[..., None] / self.shots
+        model = self.shots * expected_counts(light, before, guess.dead_time, self.bin_ns, widths)
         rearmed = np.cumsum(seen, 1) - seen > 0.9 * self.shots
-        weight = 2 * self.usable / np.sqrt(1 + np.where(rearmed, REARM_ERROR, MODEL_ERROR) ** 2 * seen)
+        misfiled = self.edge_doubt * ndimage.maximum_filter1d(np.maximum(seen - self.ambient[:, None], 0), 3)
+        doubt = np.where(rearmed, REARM_ERROR, MODEL_ERROR) ** 2 * seen + misfiled**2 / (seen + misfiled / 2 + 1)
+        weight = 2 * self.usable / np.sqrt(1 + doubt)
         # The root of a Poisson count has variance 1/4, and these offsets keep its mean true at a few counts.
         sigmas: Array = (np.sqrt(np.maximum(model, 0) + 1 / 8) - np.sqrt(seen.T + 3 / 8)[..., None]) * weight.T[
             ..., None

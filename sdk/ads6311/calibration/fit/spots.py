@@ -129,7 +129,9 @@ def _lamp_events(net: Array, seen: Array) -> Array:
         return slice(max(row - radius, 0), row + radius + 1), slice(col - radius, col + radius + 1)
 
     share = net[:, *about_lamp(1)] / net[:, row, col, None, None]
-    usual = np.median(share, 0)
+    # A lamp between pixels spills to one side. Focus that is softer here than elsewhere spreads it to all.
+    on_array = np.where(seen[:, *about_lamp(1)] > 0, share, np.inf)
+    usual = np.maximum(np.median(share, 0), np.min([np.rot90(on_array, turns, (1, 2)) for turns in range(4)], 0))
     spilt = np.where(share > STRADDLE_RATIO * usual + STRADDLE_SHARE, share - usual, 0).sum((1, 2))
     seen[spilt > 0, *about_lamp(CORE_PIXELS)] = 0
     seen[:, row, col] = 0

@@ -12,6 +12,7 @@ from ads6311_core.errors import CalibrationError
 from ads6311_drivers.settings.model import Settings
 from ads6311_sim import VirtualModule
 from ads6311_sim.optics.laser import PULSE_STEP_NS, arrival_curve
+from ads6311_sim.scene.world import WHITE_FLUX_AT_1_M, vignetting
 
 
 @pytest.fixture(scope="module")
@@ -40,6 +41,17 @@ def test_near_peak_is_measured(calibration, unit):
     assert np.sqrt(np.mean((ratio - 1) ** 2)) < 0.03
     assert calibration.near_peak.shape.sum() == pytest.approx(1)
     assert calibration.near_peak.shape[19:33].sum() > 0.97
+
+
+def test_white_flux_is_the_direct_light_of_a_white_wall_at_one_metre(calibration, unit):
+    beam = np.tile(unit.beam.profile(np.arange(6)), 32)[:, None]
+    true = WHITE_FLUX_AT_1_M * vignetting(calibration.lens.rays()[..., 0]) * beam * unit.efficiency
+    good = ~calibration.bad_pixels
+    error = calibration.white_flux[good] / true[good] - 1
+    assert abs(error.mean()) < 0.005
+    assert np.sqrt(np.mean(error**2)) < 0.015
+    assert calibration.white_flux.min() > 0.8 * true[good].min()
+    np.testing.assert_allclose(calibration.channel_power, 1, atol=0.015)
 
 
 def test_no_near_peak_is_found_where_there_is_none(calibration, captures):

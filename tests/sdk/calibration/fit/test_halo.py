@@ -67,6 +67,17 @@ def test_hot_misaimed_straddled_and_missing_lamps_do_not_spoil_the_fit(make_spot
     np.testing.assert_allclose(dark_rates(spots, DEAD_TIME), dark_hz, rtol=0.03)
 
 
+def test_focus_that_is_soft_on_one_side_is_not_taken_for_a_straddling_lamp(make_spots):
+    def soft(row, col, dy, dx):
+        return power_law(row, col, dy, dx) + (0.1 + 0.36 * (col > 200)) * (dy**2 + dx**2 == 1)
+
+    halos = halos_of(make_spots(soft, side=3))
+    right, above = halos.places[:, 1] > 200, (halos.glare.shape[1] // 2 - 1, COLS - 1)
+    middle = halos.places[:, 0] == 95
+    assert halos.events[right & middle, *above] > 0
+    assert halos.glare[right & middle, *above] == pytest.approx(soft(95, 255, -1, 0), rel=0.01)
+
+
 @pytest.mark.parametrize(("lamp_per_ns", "message"), [(0, "no lamp shows"), (2, "lamp saturates")])
 def test_an_unusable_lamp_is_refused(make_spots, lamp_per_ns, message):
     with pytest.raises(CalibrationError, match=f"In 4 of 4 spots.*{message}"):

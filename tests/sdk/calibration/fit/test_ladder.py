@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
+from ads6311.calibration.fit.bins import fit_bin_edges
 from ads6311.calibration.fit.ladder import count_pulses, fit_ladder
 from ads6311_core.errors import CalibrationError
 
@@ -38,6 +39,22 @@ def test_any_pulse_and_dead_time_are_recovered(make_ladder, cdf, options):
     assert fit.dead_time.dead_ns == pytest.approx(options["dead_ns"], abs=0.15)
     assert fit.dead_time.blind_ns == pytest.approx(options["dead_ns"] + options["rearm_ns"], rel=0.015)
     assert fit.misfit < 1.2
+
+
+def test_uneven_bins_are_measured_and_leave_no_ripple_in_the_pulse(make_ladder):
+    late = np.array([0.05, -0.04, 0.03, -0.04])
+    ladder = make_ladder(skewed, late=late)
+    np.testing.assert_allclose(fit_bin_edges(ladder), late, atol=0.012)
+    shifted = ladder.model_copy(update={"histograms": ladder.histograms[..., 2:], "first_bin": 2})
+    np.testing.assert_allclose(fit_bin_edges(shifted), late, atol=0.012)
+    fit, t_ns = fit_ladder(shifted, late), np.arange(9, 12, 0.01)
+    edge = (skewed(t_ns) > 1e-5) & (skewed(t_ns) < 0.1)
+    np.testing.assert_allclose(fit.pulse.cdf(t_ns)[edge], skewed(t_ns)[edge], rtol=0.1)
+    assert 0.9 < fit.misfit < 1.1
+
+
+def test_even_bins_are_left_even(ladder):
+    assert not fit_bin_edges(ladder).any()
 
 
 def test_pulses_are_counted_exactly_despite_room_light_and_a_near_peak(ladder):
