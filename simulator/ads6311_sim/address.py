@@ -1,4 +1,4 @@
-"""A simulated module in one line: `sim://SCENE?unit=N&mode=M&defect=NAME`."""
+"""A simulated module in one line: `sim://SCENE?unit=N&model=kit&mode=M&defect=NAME`."""
 
 import dataclasses
 import re
@@ -15,7 +15,7 @@ from ads6311_sim.optics.unit import Unit
 from ads6311_sim.scene.world import Subject
 
 SCHEME = "sim://"
-_SINGLE, _REPEATED = ("unit", "mode"), ("defect", "fault")
+_SINGLE, _REPEATED = ("unit", "model", "mode", "temperature_c"), ("defect", "fault")
 
 
 class Trouble(NamedTuple):
@@ -35,6 +35,8 @@ class Address:
     troubles: tuple[Trouble, ...] = ()
     serial: str | None = None
     """In place of the unit's own."""
+    model: str | None = None
+    temperature_c: float | None = None
 
     @classmethod
     def of(cls, scene: "FilePath | Subject | Address", unit: int | Unit | None = None) -> "Address":
@@ -49,7 +51,8 @@ class Address:
 
     def build(self, **module_options: Any) -> VirtualModule:
         """A new module with the defects and faults. The options are those of `VirtualModule`."""
-        module = VirtualModule(self.scene, self.unit, serial=self.serial, **module_options)
+        options: dict[str, Any] = {"serial": self.serial, "model": self.model, "temperature_c": self.temperature_c}
+        module = VirtualModule(self.scene, self.unit, **options | module_options)
         for trouble in self.troubles:
             module.inject(*trouble)
         return module
@@ -72,7 +75,17 @@ def parse(address: str) -> Address:
     unit = options.get("unit", "0")
     if not re.fullmatch("[0-9]{1,19}", unit):
         raise InputError(f"{address} names the unit {unit!r}. Give a whole number from 0 on, as in unit=3.")
-    return Address(unquote(scene).removesuffix("/"), int(unit), options.get("mode"), tuple(troubles))
+    temperature = options.get("temperature_c")
+    if temperature is not None and not re.fullmatch(r"[-+]?[0-9]{1,9}(\.[0-9]+)?", temperature.strip()):
+        raise InputError(f"{address} has the temperature {temperature!r}. Give a number, as in temperature_c=-10.")
+    return Address(
+        unquote(scene).removesuffix("/"),
+        int(unit),
+        options.get("mode"),
+        tuple(troubles),
+        model=options.get("model"),
+        temperature_c=None if temperature is None else float(temperature),
+    )
 
 
 def _trouble(address: str, text: str) -> Trouble:

@@ -19,8 +19,10 @@ from ads6311_sim.bridges.links import VirtualControl, VirtualData, VirtualUart
 from ads6311_sim.bridges.ports import ChipPort, I2cPort, SpiPort
 from ads6311_sim.chip.virtual import VirtualChip
 from ads6311_sim.clock import RealTimeClock, VirtualClock
+from ads6311_sim.optics.heat import at_temperature
 from ads6311_sim.optics.stage import Optics
 from ads6311_sim.optics.unit import Unit
+from ads6311_sim.places import Place
 from ads6311_sim.scene.world import Subject
 from ads6311_sim.scene_file import find_scene
 from ads6311_sim.truth import Truth, find_truth
@@ -40,12 +42,24 @@ _LIMITS = {
 }
 
 
+def find_unit(unit: int | Unit, model: str | None = None) -> Unit:
+    """The unit of that number and model. A unit itself is passed through."""
+    if not isinstance(unit, Unit):
+        if not (isinstance(unit, Integral) and 0 <= unit < MOST_UNITS):
+            raise InputError(f"There is no simulated unit {unit!r}. Use a number from 0 to {MOST_UNITS - 1}.")
+        return Unit.draw(unit, "ideal" if model is None else model)
+    if model not in (None, unit.model):
+        raise InputError(f"model={model} chooses how a unit is drawn, and this one is given ready-made. Leave it out.")
+    return unit
+
+
 class VirtualModule:
     """A chip, laser, lens and MCU before a scene, on a clock of their own.
 
     `unit` is a number, which draws the same unit each time, or a `Unit`. `dirt` adds glare that a calibration of the
     clean unit does not know. `xclk_mhz` is the board's reference clock. `threads` (default: one a core) changes no
-    result. `clock=RealTimeClock()` runs it in real time. `board` is a key of `BOARDS`.
+    result. `clock=RealTimeClock()` runs it in real time. `board` is a key of `BOARDS`. `model` is "ideal" or "kit", for
+    a unit that is drawn. `temperature_c` is the module's own: by default a random place's, or else the bench's.
 
     `control`, `data` and `uart` are its links, and `spi` and `i2c` its pins. `mcu` and `chip` let a test look inside.
     """
@@ -61,24 +75,31 @@ class VirtualModule:
         clock: VirtualClock | None = None,
         board: str = "Demo4v3",
         serial: str | None = None,
+        model: str | None = None,
+        temperature_c: float | None = None,
     ) -> None:
         if board not in BOARDS:
             raise InputError(f"There is no simulated board {board!r}. Use one of: {', '.join(BOARDS)}.")
-        if not isinstance(unit, Unit):
-            if not (isinstance(unit, Integral) and 0 <= unit < MOST_UNITS):
-                raise InputError(f"There is no simulated unit {unit!r}. Use a number from 0 to {MOST_UNITS - 1}.")
-            unit = Unit.draw(unit)
+        unit, subject = find_unit(unit, model), find_scene(scene)
+        if temperature_c is None and isinstance(subject, Place):
+            temperature_c = subject.temperature_c
+        if temperature_c is not None:
+            unit = at_temperature(unit, temperature_c)
         if not 0 <= dirt <= MOST_DIRT:
             raise InputError(f"dirt={dirt} is out of range. Use 0 (clean) to {MOST_DIRT:g}; 1 is a dirty window.")
         if dirt:
             unit = dataclasses.replace(unit, halo=unit.halo.with_dirt(dirt))
         self.clock = clock = clock or VirtualClock()
-        self.serial, self.limits = serial or f"SIM-{unit.seed:04d}", dict(_LIMITS)
+        self.serial, self.limits = serial or unit.serial, dict(_LIMITS)
         self.mcu = VirtualMcu(
-            Timers(clock), BOARDS[board], bench_supply=not isinstance(clock, RealTimeClock), seed=unit.seed
+            Timers(clock),
+            BOARDS[board],
+            bench_supply=not isinstance(clock, RealTimeClock),
+            seed=unit.seed,
+            held_c=temperature_c,
         )
         self.faults = faults = Faults(self.mcu, unit.seed)
-        self._chip = VirtualChip(Optics(unit, find_scene(scene)), self.mcu, clock, xclk_mhz, threads)
+        self._chip = VirtualChip(Optics(unit, subject), self.mcu, clock, xclk_mhz, threads)
         self.chip = chip = ChipPort(self._chip, faults)
         self.spi, self.i2c = SpiPort(faults), I2cPort(chip, faults)
         self.control = VirtualControl(chip, self.spi, self.i2c, faults, clock)

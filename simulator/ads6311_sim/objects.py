@@ -17,8 +17,9 @@ from ads6311_sim.scene.bodies import Waypoint as Waypoint
 from ads6311_sim.scene.checked import Checked, Length, Number, SceneError, Size, Vector
 from ads6311_sim.scene.materials import MATERIALS, AnyMaterial
 from ads6311_sim.scene.meshes import load_mesh
+from ads6311_sim.scene.motion import Track
 from ads6311_sim.scene.props import GROUND_Z_M
-from ads6311_sim.scene.world import INDOOR_LUX, MOST_LUX, MOST_OBJECTS, PER_NS_AND_LUX, Part, Scene
+from ads6311_sim.scene.world import INDOOR_LUX, LEAST_VISIBILITY_M, MOST_LUX, MOST_OBJECTS, PER_NS_AND_LUX, Part, Scene
 
 _FOOT = (0.0, 0.0, GROUND_Z_M)  # of a prop that stands at x = y = 0
 _SIDES = {"triangle": 3, "square": 4, "octagon": 8, "circle": 32}
@@ -186,10 +187,22 @@ KINDS: Mapping[str, type[Thing]] = MappingProxyType(
 
 class Daylight(Checked):
     sunlight_lux: float = Field(default=INDOOR_LUX, strict=True, ge=0, le=MOST_LUX)
+    visibility_m: float | None = Field(default=None, strict=True, ge=LEAST_VISIBILITY_M)
+    sun_deg: tuple[Number, Number] | None = None
+
+    @field_validator("sun_deg", mode="before")
+    @classmethod
+    def _check_angles(cls, angles: Any) -> Any:
+        if angles is not None and not (isinstance(angles, list | tuple) and len(angles) == 2):
+            raise ValueError("Give two angles: [to the left of x, above the horizon]")
+        return angles
 
     @property
     def per_ns(self) -> float:
         return self.sunlight_lux * PER_NS_AND_LUX
+
+    def scene(self, parts: Iterable[Part], sensor: Track) -> Scene:
+        return Scene(tuple(parts), self.per_ns, sensor, self.visibility_m, self.sun_deg)
 
 
 def check_objects(count: int) -> None:
@@ -197,11 +210,18 @@ def check_objects(count: int) -> None:
         raise SceneError(f"The scene has more than the limit of {MOST_OBJECTS:,} objects. Join still ones in a mesh.")
 
 
-def compose(objects: Iterable[Thing], *, sunlight_lux: float = INDOOR_LUX, sensor: Mount | None = None) -> Scene:
+def compose(
+    objects: Iterable[Thing],
+    *,
+    sunlight_lux: float = INDOOR_LUX,
+    sensor: Mount | None = None,
+    visibility_m: float | None = None,
+    sun_deg: tuple[float, float] | None = None,
+) -> Scene:
     """A scene for a `VirtualModule`. There is no ground unless a `Plane` makes one."""
     things = list(itertools.islice(objects, MOST_OBJECTS + 1))
     check_objects(len(things))
     if strays := [thing for thing in things if not isinstance(thing, Thing)]:
         raise SceneError(f"A {type(strays[0]).__name__} is not one of ads6311_sim.objects. Use those, or a Scene.")
-    light = Daylight(sunlight_lux=sunlight_lux)
-    return Scene(tuple(part for thing in things for part in thing.parts()), light.per_ns, (sensor or Mount()).track())
+    light = Daylight(sunlight_lux=sunlight_lux, visibility_m=visibility_m, sun_deg=sun_deg)
+    return light.scene((part for thing in things for part in thing.parts()), (sensor or Mount()).track())

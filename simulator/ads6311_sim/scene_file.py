@@ -12,6 +12,7 @@ from ads6311_core.errors import InputError
 from ads6311_core.files import FilePath, open_text, parse_toml
 from ads6311_core.model import choices
 from ads6311_sim.objects import KINDS, Daylight, check_objects
+from ads6311_sim.places import draw_place
 from ads6311_sim.rendered import Rendered
 from ads6311_sim.scene.bodies import Mount
 from ads6311_sim.scene.builtin import SCENES
@@ -22,24 +23,27 @@ from ads6311_sim.scene.world import Material, Part, Scene, Subject
 
 MOST_FILE_BYTES = 4_000_000  # 400 for each object at the limit
 _WHOLE = "the scene"
-_KEYS = ("sunlight_lux", "sensor", "materials", "objects")
+_KEYS = (*Daylight.model_fields, "sensor", "materials", "objects")
 _OBJECT = re.compile(r"""^[ \t]*\[\[[ \t]*["']?objects["']?[ \t]*\]\]""", re.MULTILINE)
 
 
 def find_scene(scene: FilePath | Subject) -> Subject:
-    """A built-in scene by name, or the scene in a `.toml` or `.npz` file. A scene itself is passed through."""
+    """A built-in scene or `place-N` by name, or the scene in a `.toml` or `.npz` file. A scene is passed through."""
     if not isinstance(scene, str | os.PathLike):
         if not hasattr(scene, "view"):
             raise InputError(f"A {type(scene).__name__} is no scene. Give a name, a file, or what compose() returns.")
         return scene
     if isinstance(scene, str) and scene in SCENES:
         return SCENES[scene]
+    if isinstance(scene, str) and (place := re.fullmatch("place-([0-9]{1,19})", scene)):
+        return draw_place(int(place[1]))
     path = Path(scene).expanduser()
     if path.suffix.lower() == ".npz":
         return Rendered.load(path)
     if path.suffix.lower() != ".toml":
         raise InputError(
-            f"There is no simulated scene {str(scene)!r}. {choices(scene, SCENES)} Or name a .toml or .npz file."
+            f"There is no simulated scene {str(scene)!r}. {choices(scene, SCENES)} "
+            "Or name a random place, such as place-17, or a .toml or .npz file."
         )
     return load_scene(path)
 
@@ -89,7 +93,7 @@ class _Reader:
                 if isinstance(parts[-1].shape, Triangles) and parts[-1].shape not in meshes:
                     meshes.add(parts[-1].shape)
                     check_triangles(sum(mesh.count for mesh in meshes))
-        return Scene(tuple(parts), light.per_ns, track)
+        return light.scene(parts, track)
 
     def _parts(self, table: dict[str, Any], own: dict[str, Material]) -> list[Part]:
         values = dict(table)

@@ -13,8 +13,9 @@ from ads6311_sim.chip.program import Program
 from ads6311_sim.optics.light import Light, pixel_row
 from ads6311_sim.optics.roll import Roll
 from ads6311_sim.optics.stage import Optics
-from ads6311_sim.scene.lens import SPAD_ROWS
-from ads6311_sim.scene.world import View
+from ads6311_sim.optics.unit import Unit
+from ads6311_sim.scene.lens import SPAD_ROWS, spad_rays
+from ads6311_sim.scene.world import WHITE_FLUX_AT_1_M, View, vignetting
 
 if TYPE_CHECKING:
     from ads6311_sim.module import VirtualModule
@@ -33,6 +34,10 @@ class Truth:
     """Far from `nearest_m` on an edge between two surfaces."""
     coverage: NDArray[np.float32]
     """The share of the rays that meet something."""
+    reflectivity: NDArray[np.float32]
+    """The mean over the rays, where 1 is a white wall that faces the sensor. It includes the slope, and no fog."""
+    focus_px: int
+    """A pixel may also rightly report a surface of the pixels this near: 1 with soft focus, and otherwise 0."""
     label: NDArray[np.int16]
     """The object that returns the most light, as an index into `names`; -1 for nothing."""
     names: tuple[str, ...]
@@ -41,7 +46,10 @@ class Truth:
     person: NDArray[np.bool_]
     """The labelled object is a person."""
     direct_counts: NDArray[np.float32]
-    """The mean count from the pixel's own surfaces in one frame if there were no dead time; 0 outside the ROI."""
+    """The mean count from the pixel's own surfaces in one frame if there were no dead time; 0 outside the ROI.
+
+    With soft focus it is what the blur leaves there, and brings from the pixels around.
+    """
     glare_counts: NDArray[np.float32]
     """The same for the light scattered from other pixels, at any range."""
     ambient_counts: NDArray[np.float32]
@@ -106,7 +114,7 @@ def _assemble(optics: Optics, program: Program | None, time_s: float, zones_s: M
             rows = rows[(rows >= seen.view.top) & (rows < seen.view.top + len(seen.view.flux))]
             for image, part in zip(_images(view), _images(seen.view), strict=True):
                 image[rows] = part[rows - seen.view.top]
-    return _judge(view, counts)
+    return _judge(view, counts, optics.unit)
 
 
 def _spad_rows(top: int) -> NDArray[np.intp]:
@@ -117,10 +125,10 @@ def _images(view: View) -> tuple[NDArray[Any], ...]:
     return view.range_m, view.flux, view.label, view.sheeting, view.person
 
 
-def _judge(view: View, counts: NDArray[np.float32]) -> Truth:
-    range_m, flux, label, sheeting, person = (
+def _judge(view: View, counts: NDArray[np.float32], unit: Unit) -> Truth:
+    range_m, flux, label, sheeting, person, axial = (
         image.reshape(ROWS, SPADS_PER_SIDE, COLS, SPADS_PER_SIDE).transpose(1, 3, 0, 2).reshape(_RAYS, ROWS, COLS)
-        for image in _images(view)
+        for image in (*_images(view), spad_rays(unit.lens)[..., 0])
     )
     hit = label >= 0
     weight = hit * (flux.astype(np.float64) + 1e-30)  # a perfectly black surface still has a range
@@ -133,6 +141,8 @@ def _judge(view: View, counts: NDArray[np.float32]) -> Truth:
         nearest_m=np.fmin.reduce(range_m),
         farthest_m=np.fmax.reduce(range_m),
         coverage=hit.mean(axis=0, dtype=np.float32),
+        reflectivity=(flux * np.nan_to_num(range_m) ** 2 / (WHITE_FLUX_AT_1_M * vignetting(axial))).mean(axis=0),
+        focus_px=int(unit.focus is not None),
         label=np.take_along_axis(label, chief, 0)[0],
         names=view.names,
         sheeting=np.logical_or.reduce(sheeting),

@@ -21,8 +21,12 @@ def test_an_address_names_scene_unit_mode_and_defects():
         ("sim://child?defects=smudge", "unknown option 'defects'"),
         ("sim://child?mode=echo&mode=grey", "twice"),
         ("sim://child?unit=1.5", "whole number"),
+        ("sim://child?model=kid", "model 'kid'.*kit"),
+        ("sim://child?temperature_c=warm", "Give a number"),
+        ("sim://child?temperature_c=300", "-40 to 105"),
+        ("sim://place-x", "place-17"),
     ],
 )
 def test_a_mistake_in_an_address_is_named(address, words):
     with pytest.raises(InputError, match=words):
-        parse(address)
+        parse(address).build()

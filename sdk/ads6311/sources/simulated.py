@@ -24,6 +24,7 @@ from ads6311_sim.scene.world import Subject
 from ads6311_sim.truth import truth_of
 
 _POWER_UP_FAULTS = ("stuck-supplies",)
+_MOST_POWER_AT_USUAL_WALL = 4.5  # 1.25 photons a shot, which leaves enough SPADs armed to time the whole pulse
 
 
 class SimulatedSensor(Sensor):
@@ -35,13 +36,14 @@ class SimulatedSensor(Sensor):
         unit: int | Unit | None = None,
         settings: Settings | None = None,
     ) -> None:
-        """`scene` may be an address, `sim://SCENE?unit=N&mode=M&defect=NAME`, whose mode wins over `settings`."""
+        """`scene` may be an address, `sim://SCENE?unit=N&model=kit&mode=M`, whose mode wins over `settings`."""
         asked = Address.of(scene, unit)
         settings = asked.settings(settings)
         # The rest are meant for the stream, so their time counts from when the sensor is ready.
         early = tuple(trouble for trouble in asked.troubles if trouble.name in _POWER_UP_FAULTS)
         module = dataclasses.replace(asked, troubles=early).build(xclk_mhz=settings.xclk_mhz)
         self.unit, self.module, self.lens = asked.unit, module, Lens(**module.lens)
+        self._on_bench = Address(unit=asked.unit, model=asked.model)  # sound, and at room temperature
         super().__init__(module.open_device(settings), settings)
         for trouble in asked.troubles:
             if trouble not in early:
@@ -76,8 +78,13 @@ class SimulatedSensor(Sensor):
         # A longer pulse and wider bins draw the near-range peak out, and the wall must stay behind it.
         usual = Settings()
         longer_ns = max(settings.pulse_width_ns - usual.pulse_width_ns, 0) + 3 * max(settings.bin_ns - usual.bin_ns, 0)
-        recipe = Recipe(wall_m=round(Recipe().wall_m + RANGE_M_PER_NS * longer_ns, 1))
-        with SimulatedSensor(unit=self.unit, settings=settings) as twin:
-            lens = Lens(**twin.module.lens)
+        with SimulatedSensor(self._on_bench, settings=settings) as twin:
+            wall_m = Recipe().wall_m * _farther(twin.module.unit) + RANGE_M_PER_NS * longer_ns
+            lens, recipe = Lens(**twin.module.lens), Recipe(wall_m=round(wall_m, 1))
             taken = capture(twin.device, SimulatedFixture(twin.module), lens, progress, recipe=recipe)
         return calibrate(taken.spots, taken.ladder, taken.wall, serial=twin.module.serial, lens=lens, progress=progress)
+
+
+def _farther(unit: Unit) -> float:
+    """How much farther off the wall must stand for a strong laser: ten times the light needs half as far again."""
+    return max(math.sqrt(unit.laser_power / _MOST_POWER_AT_USUAL_WALL), 1.0)

@@ -54,10 +54,13 @@ class VirtualMcu:
 
     With `bench_supply`, the chip and the laser have power and nothing watches the heartbeat, until the host first
     touches the error mask, the supplies or the heartbeat. That lets a test of the chip alone skip the bring-up.
+    With `held_c`, its thermometers stay at that temperature.
     """
 
-    def __init__(self, timers: Timers, board: Board, *, bench_supply: bool = False, seed: int = 0) -> None:
-        self.board, self.timers = board, timers
+    def __init__(
+        self, timers: Timers, board: Board, *, bench_supply: bool = False, seed: int = 0, held_c: float | None = None
+    ) -> None:
+        self.board, self.timers, self._held_c = board, timers, held_c
         self.program, self.flash = ProgramFlash(board.hardware_version), DataFlash(timers, seed)
         self.bootloader: Bootloader | None = None
         """There while it runs instead of the application."""
@@ -66,7 +69,7 @@ class VirtualMcu:
         """Lines that wait for the UART, each with its time."""
         self.boots = 0
         self._strain = Strain()
-        self._temperature_c = IDLE_C
+        self._temperature_c = IDLE_C if held_c is None else held_c
         self._chip_powered = self._bench_supply = False
         with timers:
             self._boot(after_s=0)
@@ -261,7 +264,7 @@ class VirtualMcu:
 
     def _take_temperature(self) -> None:
         self.timers.set("thermometer", THERMOMETER_S, self._take_temperature)
-        settled_c = FIRING_C if self.firing else IDLE_C
+        settled_c = (FIRING_C if self.firing else IDLE_C) if self._held_c is None else self._held_c
         self._temperature_c += (settled_c - self._temperature_c) * -math.expm1(-THERMOMETER_S / WARMING_S)
         self._registers[Register.LASER_TEMPERATURE] = self._thermometer()
         if self.board.monitors_receiver:

@@ -30,10 +30,10 @@ from ads6311_core.jit.lanes import (
     where,
 )
 from ads6311_sim.chip.chance import binomial, chance_of, start_streams
-from ads6311_sim.optics.blocks import scratch
+from ads6311_sim.optics.blocks import by_pixel, scratch
 from ads6311_sim.optics.light import Light
 from ads6311_sim.optics.roll import Roll
-from ads6311_sim.optics.unit import DeadTime, Unit
+from ads6311_sim.optics.unit import BIN_PERIOD, DeadTime, Unit
 
 _FAINT_PHOTONS = 0.2  # in a bin, over all shots: up to here, four terms of a logarithm tell whether one fires
 _SPARSE_PHOTONS = 1.0  # above this, a draw for each bin is cheaper than one for each photon
@@ -45,6 +45,9 @@ _BRIGHT_FLUX = 0.02
 # While under this share of the shots is dead, and one shot is no larger a share, only their mean number is lost.
 _HARDLY_DEAD = 2e-3
 _NEVER_SUBNORMAL = 1e-12  # added to a number that decays for ever, as some processors are slow on the smallest floats
+_SPAD_ROLLS = 1 << 48  # added to a roll's number, for the noise of the SPADs that are drawn one by one
+
+Counts = NDArray[np.uint16]
 
 _kept = threading.local()  # fresh memory for each roll would cost as much as drawing it
 
@@ -83,19 +86,37 @@ def draw_histograms(light: Light, roll: Roll, unit: Unit, number: int, first_bin
     out: NDArray[np.uint16] = _kept.counts[:size].reshape(blocks, bins, WIDTH)
     end = max(min(first_bin + bins, math.ceil(roll.aim.period_ns / roll.aim.bin_ns - 1e-6)), first_bin)
     counts, key = scratch(recovery.blind_bins + recovery.memory_bins + end), np.empty(2 * WIDTH, np.uint32)
-    pulsed, steady = light.pulsed, light.background
-    _draw(pulsed, light.first_bin, steady, roll.shots, recovery, unit.seed, number, first_bin, key, counts, out)
+    widths = np.roll(np.array(unit.bin_widths, np.float32), -first_bin)
+
+    def draw(pulsed: NDArray[np.float32], steady: NDArray[np.float32], shots: int, number: int, into: Counts) -> None:
+        _draw(pulsed, light.first_bin, steady, widths, shots, recovery, unit.seed, number, first_bin, key, counts, into)
+
+    draw(light.pulsed, light.background, roll.shots, number, out)
+    if light.apart:
+        (pixels, pulsed), spads = light.apart, len(roll.aim.spads)
+        each = np.empty((len(pulsed), bins, WIDTH), np.uint16)
+        steady = np.resize(light.background[pixels].repeat(spads), len(pulsed) * WIDTH)
+        draw(pulsed, steady, roll.pulses, number + _SPAD_ROLLS, each)
+        summed = by_pixel(each)[: len(pixels) * spads].reshape(len(pixels), spads, bins).sum(axis=1, dtype=np.uint16)
+        out[pixels // WIDTH, :, pixels % WIDTH] = np.minimum(summed, MAX_COUNT)
     return out
 
 
 @helper
-def _photon_by_photon(rate: Lanes, start: int, end: int, key: NDArray[np.uint32], out: NDArray[np.uint16]) -> None:
-    """Add Poisson counts, `rate` a bin, to `out` [bins, 16] from `start` up to `end`."""
+def _photon_by_photon(
+    rate: Lanes, widths: NDArray[np.float32], start: int, end: int, key: NDArray[np.uint32], out: Counts
+) -> None:
+    """Add Poisson counts, `rate` a mean bin, to `out` [bins, 16] from `start` up to `end`."""
     time, gap, draws = splat(start), 1.0 / maximum(rate, 1e-12), 0
     while anywhere(time < end):
         draws -= 1  # the bins use the numbers from 0 up
         time = minimum(time + gap * maximum(0.0 - logarithm(uniform(key, draws)), 0.0), end)
-        place, counted = minimum(time, end - 1), where(time < end, 1.0, 0.0)
+        place = floor(time * (1 / BIN_PERIOD)) * BIN_PERIOD
+        left = time - place
+        for phase in range(BIN_PERIOD - 1):
+            left = left - widths[phase]
+            place = place + where(left < 0.0, 0.0, 1.0)
+        place, counted = minimum(maximum(place, start), end - 1), where(time < end, 1.0, 0.0)
         for side in range(WIDTH):
             out[np.uint64(np.int32(lane(place, side))), side] += np.int32(lane(counted, side))
 
@@ -105,6 +126,7 @@ def _draw(
     pulsed: NDArray[np.float32],
     lit_from: int,
     background: NDArray[np.float32],
+    widths: NDArray[np.float32],
     shots: int,
     recovery: Recovery,
     seed: int,
@@ -114,7 +136,10 @@ def _draw(
     counts: NDArray[np.float32],
     out: NDArray[np.uint16],
 ) -> None:
-    """out[b] ~ Binomial(armed shots, 1 - exp(-light[first_bin + b])), clipped. `key` and `counts` are scratch."""
+    """out[b] ~ Binomial(armed shots, 1 - exp(-light[first_bin + b] * widths[b % 4])), clipped.
+
+    `key` and `counts` are scratch.
+    """
     # SPADs run freely, so steady light has used up some shots before bin 0.
     zero = recovery.blind_bins + recovery.memory_bins
     lit_from += zero
@@ -141,6 +166,7 @@ def _draw(
             elif faint and now >= lit_to and not anywhere(blind + waiting > _HARDLY_DEAD * shots):
                 drawn = now
                 break
+            flux = flux * widths[(now - zero - first_bin) % BIN_PERIOD]
             armed = maximum(floor(ceiling - waiting) - blind, 0.0)
             mean, draw = armed * flux + rearmed * recovery.afterpulse, uniform(key, 3 * now)
             # Nearly every bin gets one photon or none. Two or more have a chance below mean^2 / 2.
@@ -163,4 +189,5 @@ def _draw(
             store_whole(out, (block, index, 0), minimum(load(counts, (zero + first_bin + index, 0)), MAX_COUNT))
         for index in range(drawn, out.shape[1]):
             store_whole(out, (block, index, 0), splat(0.0))
-        _photon_by_photon(steady * shots / (1.0 + dead), drawn, len(counts) - zero - first_bin, key, out[block])
+        rate = steady * shots / (1.0 + dead)
+        _photon_by_photon(rate, widths, drawn, len(counts) - zero - first_bin, key, out[block])

@@ -4,6 +4,7 @@ import functools
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,17 +12,26 @@ from numpy.typing import NDArray
 from ads6311_core.geometry import BAND_ROWS, COLS, MAX_BINS, RANGE_M_PER_NS, ROWS, SPADS_PER_SIDE
 from ads6311_core.jit.kernels import kernel
 from ads6311_core.jit.lanes import WIDTH, load, store
-from ads6311_sim.optics.blocks import scratch
+from ads6311_sim.optics.air import backscatter
+from ads6311_sim.optics.blocks import in_blocks, scratch
+from ads6311_sim.optics.focus import SPADS, Rays, blur_strip
 from ads6311_sim.optics.glare import NODES_PER_BIN, Sources, gather_sources, scatter, spread_in_time
 from ads6311_sim.optics.laser import NOMINAL_WIDTH_NS, PULSE_STEP_NS, SPILL_ROWS, AnyPulse, arrival_curve
 from ads6311_sim.optics.roll import Aim, Flash, Strip
 from ads6311_sim.optics.unit import Unit
-from ads6311_sim.scene.lens import SPAD_ROWS
+from ads6311_sim.scene.lens import SPAD_COLS, SPAD_ROWS, spad_rays
 from ads6311_sim.scene.shapes import Floats
-from ads6311_sim.scene.world import View
+from ads6311_sim.scene.world import View, vignetting
 
-_SPADS = SPADS_PER_SIDE**2
 _PHASES = 64  # of a return within its bin: steps of 12 ps by default, with straight lines between
+
+
+class Apart(NamedTuple):
+    """The pixels whose SPADs get such different light that each piles up in its own way."""
+
+    pixels: NDArray[np.intp]
+    pulsed: NDArray[np.float32]
+    """As `Light.pulsed`, for each enabled SPAD of each of those pixels in turn."""
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -39,6 +49,24 @@ class Light:
     """[pixels]: all that the lens scattered there."""
     leak: NDArray[np.float32]
     """[pixels]: all of the false near-range peak."""
+    apart: Apart | None = None
+
+    @property
+    def nbytes(self) -> int:
+        return self.pulsed.nbytes + (self.apart.pulsed.nbytes if self.apart else 0)
+
+
+class _StripLight(NamedTuple):
+    binned: NDArray[np.float32]
+    """[kept bins, pixels]"""
+    direct: NDArray[np.float32]
+    """[pixels, 9]"""
+    glare: NDArray[np.float32]
+    """[pixels]"""
+    uneven: NDArray[np.intp]
+    """The pixels whose SPADs pile up apart."""
+    by_spad: NDArray[np.float32]
+    """[uneven, enabled SPADs, kept bins]"""
 
 
 def pixel_row(spad_row: int) -> int:
@@ -52,11 +80,13 @@ def lit_rows(flash: Flash) -> range:
     return range(min(max(top, 0), ROWS), min(top + BAND_ROWS + 2 * SPILL_ROWS, ROWS))
 
 
-def rays_of(image: NDArray[np.float32], top: int, strip: Strip) -> NDArray[np.float32]:
-    """[pixels, 9] of a SPAD image [rows from `top` on, 768]."""
+def rays_of(image: NDArray[Any], top: int, strip: Strip) -> NDArray[Any]:
+    """[pixels, 9] of a SPAD image [rows from `top` on, 768]. Rows that it lacks are 0."""
     rows = np.minimum(strip.spad_row + np.arange(SPADS_PER_SIDE), SPAD_ROWS - 1) - top
-    block = image[rows, SPADS_PER_SIDE * strip.first_col : SPADS_PER_SIDE * (strip.first_col + strip.cols)]
-    return block.reshape(SPADS_PER_SIDE, strip.cols, SPADS_PER_SIDE).swapaxes(0, 1).reshape(strip.cols, _SPADS)
+    held = (rows >= 0) & (rows < len(image))
+    block = image[rows * held, SPADS_PER_SIDE * strip.first_col : SPADS_PER_SIDE * (strip.first_col + strip.cols)]
+    block[~held] = 0
+    return block.reshape(SPADS_PER_SIDE, strip.cols, SPADS_PER_SIDE).swapaxes(0, 1).reshape(strip.cols, SPADS)
 
 
 def lamp_light(view: View, unit: Unit) -> NDArray[np.float32]:
@@ -64,7 +94,10 @@ def lamp_light(view: View, unit: Unit) -> NDArray[np.float32]:
     light = np.zeros((ROWS, COLS), np.float32)
     for row, col, per_ns in view.lamps:
         light += per_ns * unit.halo.image(row, col)
-        light[row, col] += per_ns * unit.halo.focused
+        if unit.focus:
+            light += per_ns * unit.halo.focused * unit.focus.image(row, col)
+        else:
+            light[row, col] += per_ns * unit.halo.focused
     return light
 
 
@@ -73,8 +106,8 @@ def light_on(aim: Aim, view: View, unit: Unit, lamps: NDArray[np.float32]) -> Li
     laser = _Laser(aim, aim.flash, view, unit) if aim.flash and aim.spads else None
     pulsed = np.zeros((aim.pixels // WIDTH, laser.kept_bins if laser else 0, WIDTH), np.float32)
     background, glare, leak = np.zeros((3, aim.pixels), np.float32)
-    direct = np.zeros((aim.pixels, _SPADS), np.float32)
-    start = 0
+    direct = np.zeros((aim.pixels, SPADS), np.float32)
+    start, uneven, by_spad = 0, [], []
     for strip in aim.strips:
         mine, start = slice(start, start + strip.cols), start + strip.cols
         if strip.spad_row >= SPAD_ROWS or not aim.spads:
@@ -84,14 +117,23 @@ def light_on(aim: Aim, view: View, unit: Unit, lamps: NDArray[np.float32]) -> Li
         steady = rays_of(view.steady_per_ns, view.top, strip)[:, aim.spads].mean(axis=1) + lamps[place]
         background[mine] = (steady * efficiency + unit.dark_hz[place] * 1e-9) * aim.bin_ns
         if laser:
-            binned, straight, scattered = laser.on(strip, place)
-            binned *= efficiency
-            blocks = binned.reshape(len(binned), strip.cols // WIDTH, WIDTH).swapaxes(0, 1)
+            lit = laser.on(strip, place)
+            blocks = (lit.binned * efficiency).reshape(len(lit.binned), strip.cols // WIDTH, WIDTH).swapaxes(0, 1)
             pulsed[mine.start // WIDTH : mine.stop // WIDTH] = blocks
-            direct[mine], glare[mine] = straight * efficiency[:, None], scattered * efficiency
+            direct[mine], glare[mine] = lit.direct * efficiency[:, None], lit.glare * efficiency
             leak[mine] = unit.near_peak.flux[place] * laser.strength * efficiency
-    first_bin = laser.first_kept if laser else 0
-    return Light(first_bin=first_bin, pulsed=pulsed, background=background, direct=direct, glare=glare, leak=leak)
+            if len(lit.uneven):
+                uneven.append(mine.start + lit.uneven)
+                by_spad.append(np.concatenate(lit.by_spad * efficiency[lit.uneven, None, None]))
+    return Light(
+        first_bin=laser.first_kept if laser else 0,
+        pulsed=pulsed,
+        background=background,
+        direct=direct,
+        glare=glare,
+        leak=leak,
+        apart=Apart(np.concatenate(uneven), in_blocks(np.concatenate(by_spad))) if uneven else None,
+    )
 
 
 def glare_on(aim: Aim, view: View, unit: Unit) -> Iterator[tuple[tuple[int, slice], Floats, NDArray[np.float32]]]:
@@ -108,8 +150,10 @@ class _Laser:
 
     def __init__(self, aim: Aim, flash: Flash, view: View, unit: Unit) -> None:
         self._aim, self._flash, self._view, self._unit = aim, flash, view, unit
-        self.strength = unit.laser_power * flash.width_ns / NOMINAL_WIDTH_NS  # the energy follows the trigger's width
-        self._pulse_start_ns, arrived = arrival_curve(unit.pulse, flash.width_ns)
+        # The energy follows the trigger's width.
+        self.strength = unit.laser_power * flash.width_ns / NOMINAL_WIDTH_NS * unit.channel_power[flash.channel]
+        start_ns, arrived = arrival_curve(unit.pulse, flash.width_ns)
+        self._pulse_start_ns = start_ns + unit.channel_delay_ns[flash.channel]
         self._pulses = binned_pulses(unit.pulse, flash.width_ns, aim.bin_ns)
         # Lags count bins from a return's time of flight, and cover every pixel's pulse.
         earliest_ns = self._pulse_start_ns + float(unit.skew_ns.min())
@@ -118,39 +162,72 @@ class _Laser:
         self._lags = math.ceil(latest_ns / aim.bin_ns) + 1 - self._first_lag
         # A return that comes after the next pulse has left is taken for a near one of that pulse.
         self._too_late_ns = aim.period_ns - max(earliest_ns, 0)
-        self._lit = {
-            strip: self._returns(strip) for strip in (Strip(SPADS_PER_SIDE * row, 0, COLS) for row in lit_rows(flash))
-        }
+        self._top, self._beam = SPADS_PER_SIDE * lit_rows(flash).start, self._find_beam()
+        self._time, self._flux = self._find_returns()
         self._sources, self.nodes = self._find_sources()
+        if unit.focus:
+            self._rays = Rays.of(self._top, self._time, self._flux * unit.halo.focused, self.nodes)
+            self._shares = unit.focus.shares(aim.spads)
+        self._air = backscatter(view.extinction_per_m, aim.bin_ns * RANGE_M_PER_NS) if view.extinction_per_m else None
         leaks = [math.floor(time_ns / aim.bin_ns) for time_ns, _ in unit.near_peak.paths]
         starts = [*leaks, *(self.nodes[[0, -1]] // NODES_PER_BIN if len(self.nodes) else ())] or [0]
+        starts += [] if self._air is None else [0, len(self._air)]
         self._first, self._bins = int(min(starts)), int(max(starts) - min(starts)) + self._lags
         self.first_kept = max(self._first + self._first_lag, 0)
         self.kept_bins = max(min(self._first + self._first_lag + self._bins, MAX_BINS) - self.first_kept, 0)
 
-    def on(
-        self, strip: Strip, place: tuple[int, slice]
-    ) -> tuple[NDArray[np.float32], NDArray[np.float32], NDArray[np.float32]]:
-        """A strip's light [kept bins, pixels], its direct light [pixels, 9] and its glare [pixels]."""
+    def on(self, strip: Strip, place: tuple[int, slice]) -> _StripLight:
         bin_ns, spads, leak, halo = self._aim.bin_ns, self._aim.spads, self._unit.near_peak, self._unit.halo
         # From a return's first lag to each pixel's first light, in bins.
         late = (self._pulse_start_ns + self._unit.skew_ns[place].astype(np.float64))[:, None] / bin_ns - self._first_lag
         late = np.maximum(late, 0)  # against rounding
 
-        glare = self.glare(strip)
+        at_nodes = self.glare(strip)
+        glare = at_nodes.sum(axis=0)
         time = (late + np.arange(NODES_PER_BIN)[:, None, None] / NODES_PER_BIN).reshape(-1, 1)
         taps = self._binned(time, np.ones_like(time), self._lags).reshape(NODES_PER_BIN, strip.cols, self._lags)
+        taps = taps.swapaxes(1, 2).copy()
 
-        time, direct = self._lit.get(strip) or self._returns(strip)
-        direct = direct * halo.focused
         leak_ns, leak_share = np.reshape(leak.paths, (-1, 2)).T
-        time = np.hstack([time.take(spads, axis=1), np.tile(leak_ns / bin_ns, (strip.cols, 1))])
-        leaked = leak.flux[place][:, None] * leak_share * self.strength
-        flux = np.hstack([direct.take(spads, axis=1) / len(spads), leaked])
+        time = np.tile(leak_ns / bin_ns, (strip.cols, 1))
+        flux = leak.flux[place][:, None] * leak_share * self.strength
+        if self._unit.focus:
+            direct, uneven, excess = self._blur(strip, taps, at_nodes)
+        else:
+            direct = rays_of(self._flux, self._top, strip) * halo.focused
+            uneven, excess = np.empty(0, np.intp), np.empty((0, self._bins, WIDTH), np.float32)
+            time = np.hstack([rays_of(self._time, self._top, strip).take(spads, axis=1), time])
+            flux = np.hstack([direct.take(spads, axis=1) / len(spads), flux])
         light = self._binned(time - self._first + late, flux, self._bins).T.copy()
-        spread_in_time(glare, self.nodes - NODES_PER_BIN * self._first, taps.swapaxes(1, 2).copy(), light)
+        spread_in_time(at_nodes, self.nodes - NODES_PER_BIN * self._first, taps, light)
+        if self._air is not None:
+            slabs = self._air[:, None] * self._in_air(strip, len(self._air))
+            spread_in_time(slabs, NODES_PER_BIN * (np.arange(len(slabs)) - self._first), taps, light)
         skipped = self.first_kept - self._first - self._first_lag
-        return light[skipped : skipped + self.kept_bins], direct.astype(np.float32), glare.sum(axis=0)
+        kept = slice(skipped, skipped + self.kept_bins)
+        by_spad = np.maximum(excess[:, kept].swapaxes(1, 2)[:, spads] + light[kept, uneven].T[:, None], 0)
+        return _StripLight(light[kept], direct.astype(np.float32), glare, uneven, by_spad)
+
+    def _blur(
+        self, strip: Strip, taps: NDArray[np.float32], at_nodes: NDArray[np.float32]
+    ) -> tuple[NDArray[np.float32], NDArray[np.intp], NDArray[np.float32]]:
+        """Add the direct light to `at_nodes`. Gives it by SPAD, the uneven pixels, and their SPADs' excess by bin."""
+        direct, uneven = np.empty((strip.cols, WIDTH), np.float32), np.empty(strip.cols, bool)
+        excess, light = np.empty((strip.cols, self._bins, WIDTH), np.float32), scratch(len(self.nodes))
+        place = strip.spad_row, strip.first_col
+        blur_strip(self._rays, self._shares, *place, taps, self._first, light, at_nodes, direct, uneven, excess)
+        return direct[:, :SPADS], np.flatnonzero(uneven), excess[: uneven.sum()]
+
+    def _in_air(self, strip: Strip, slabs: int) -> NDArray[np.float32]:
+        """[slabs, pixels]: the beam on each slab of air, a bin deep, that lies before the pixel's surfaces."""
+        spads, view = self._aim.spads, self._view
+        beam = rays_of(self._beam, self._top, strip) * vignetting(rays_of(spad_rays(self._unit.lens)[..., 0], 0, strip))
+        depth = np.rint(rays_of(view.range_m, view.top, strip) / (self._aim.bin_ns * RANGE_M_PER_NS))
+        ending = np.zeros((slabs + 1, strip.cols), np.float32)
+        np.add.at(
+            ending, (np.fmin(depth, slabs).astype(int).T[list(spads)], np.arange(strip.cols)), beam.T[list(spads)]
+        )
+        return np.asarray(ending[::-1].cumsum(axis=0)[-2::-1] / len(spads))
 
     def glare(self, strip: Strip) -> NDArray[np.float32]:
         """[nodes, pixels], in scratch memory."""
@@ -163,28 +240,40 @@ class _Laser:
         add_returns(time, flux, self._pulses, out)
         return out[:, :bins]
 
-    def _returns(self, strip: Strip) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
-        """[pixels, 9]: each ray's time of flight in bins, and its photons a shot."""
-        flash, view, period_ns = self._flash, self._view, self._aim.period_ns
-        rows = np.minimum(strip.spad_row + np.arange(_SPADS) // SPADS_PER_SIDE, SPAD_ROWS - 1) // SPADS_PER_SIDE
-        beam = self._unit.beam.profile(rows - BAND_ROWS * flash.channel).astype(np.float64) * self.strength
-        flux, first = rays_of(view.flux, view.top, strip) * beam, flash.first_col - strip.first_col
-        flux[: max(first, 0)] = flux[max(first + flash.cols, 0) :] = 0
-        time_ns = np.where(flux > 0, rays_of(view.range_m, view.top, strip), 0).astype(np.float64) / RANGE_M_PER_NS
+    def _find_beam(self) -> NDArray[np.float64]:
+        """[lit SPAD rows, 768]: the laser's strength along each ray."""
+        flash, rows = self._flash, np.repeat(lit_rows(self._flash), SPADS_PER_SIDE)
+        beam = np.zeros((len(rows), SPAD_COLS))
+        profile = self._unit.beam.profile(rows - BAND_ROWS * flash.channel).astype(np.float64)[:, None]
+        beam[:, SPADS_PER_SIDE * flash.first_col : SPADS_PER_SIDE * (flash.first_col + flash.cols)] = profile
+        return beam * self.strength
+
+    def _find_returns(self) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+        """[lit SPAD rows, 768]: each ray's time of flight in bins, and its photons a shot."""
+        view, period_ns = self._view, self._aim.period_ns
+        rows = slice(self._top - view.top, self._top - view.top + len(self._beam))
+        flux = view.flux[rows] * self._beam
+        range_m = np.where(flux > 0, view.range_m[rows], 0).astype(np.float64)
+        if view.extinction_per_m:
+            flux *= np.exp(-2 * view.extinction_per_m * range_m)
+        time_ns = range_m / RANGE_M_PER_NS
         time_ns -= period_ns * np.floor((time_ns - self._too_late_ns) / period_ns + 1)
         time = time_ns / self._aim.bin_ns
         return time, flux * (time + self._first_lag < MAX_BINS)
 
     def _find_sources(self) -> tuple[Sources, NDArray[np.int64]]:
         """The lit pixels, and the nodes of the time grid that their `nodes` index."""
-        time, flux = (np.reshape([pair[index] for pair in self._lit.values()], (-1, _SPADS)) for index in (0, 1))
+        time, flux = (
+            image.reshape(-1, SPADS_PER_SIDE, COLS, SPADS_PER_SIDE).swapaxes(1, 2).reshape(-1, SPADS)
+            for image in (self._time, self._flux)
+        )
         starts, node = np.empty(len(time) + 1, np.int64), np.empty(2 * time.size, np.int64)
         shares = np.empty(len(node), np.float32)
         gather_sources(time, flux, starts, node, shares)
         node, pixel = node[: starts[-1]], np.flatnonzero(np.diff(starts))
         earliest = node.min(initial=0)
         used = np.bincount(node - earliest) > 0
-        row, col = np.divmod(pixel + lit_rows(self._flash).start * COLS, COLS)
+        row, col = np.divmod(pixel + self._top // SPADS_PER_SIDE * COLS, COLS)
         gains, index = self._unit.halo.gain_map[row, col], used.cumsum()[node - earliest] - 1
         sources = Sources(row, col, gains, np.append(starts[pixel], starts[-1]), index, shares)
         return sources, np.flatnonzero(used) + earliest

@@ -86,7 +86,7 @@ class Optics:
         if light is None:
             light = light_on(aim, self.view, self.unit, self.lamps)
             with self._lock:
-                if sum(kept.pulsed.nbytes for kept in self._lights.values()) < _MOST_KEPT_BYTES:
+                if sum(kept.nbytes for kept in self._lights.values()) < _MOST_KEPT_BYTES:
                     self._lights[aim] = light
         return light
 

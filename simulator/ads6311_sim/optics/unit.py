@@ -6,11 +6,17 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from ads6311_core.errors import InputError
 from ads6311_core.geometry import COLS, ROWS
+from ads6311_core.model import choices
+from ads6311_drivers.spec.mcu_registers import LASER_CHANNELS
 from ads6311_sim.halo import Disc, Glow, Halo, Lobe, Skirt
+from ads6311_sim.optics.focus import Focus
 from ads6311_sim.optics.laser import AnyPulse, Beam, MeasuredBeam, Pulse
 from ads6311_sim.scene.lens import Lens
 
+MODELS = ("ideal", "kit")
+BIN_PERIOD = 4  # bins, after which their widths repeat
 _DEAD_PIXELS = 6
 _HOT_PIXELS = 60
 _COOLEST_HOT_HZ, _HOTTEST_HZ = 2e4, 3e7
@@ -56,13 +62,26 @@ class Unit:
     skew_ns: NDArray[np.float32]
     """How late the pixel stamps a photon."""
     laser_power: float = 1.0
-    """Relative to a sound laser."""
+    """Relative to an ideal unit's sound laser."""
     exposure_unit_ns: float = 1000.0
     """The real chip's is not public."""
+    model: str = "ideal"
+    focus: Focus | None = None
+    """None is a perfect one, behind which a pixel's SPADs share the mean of their rays."""
+    bin_widths: tuple[float, ...] = (1.0,) * BIN_PERIOD
+    """Of bins 0 to 3 and so on, relative to their mean."""
+    channel_power: tuple[float, ...] = (1.0,) * LASER_CHANNELS
+    channel_delay_ns: tuple[float, ...] = (0.0,) * LASER_CHANNELS
+
+    @property
+    def serial(self) -> str:
+        return f"SIM-{self.seed:04d}" if self.model == "ideal" else f"SIM-{self.model.upper()}-{self.seed:04d}"
 
     @classmethod
-    def draw(cls, seed: int) -> "Unit":
-        """The unit with that number."""
+    def draw(cls, seed: int, model: str = "ideal") -> "Unit":
+        """The unit with that number. A "kit" has the flaws and the light that are known of real evaluation kits."""
+        if model not in MODELS:
+            raise InputError(f"There is no simulated model {model!r}. {choices(model, MODELS)}")
         rng = np.random.default_rng([6311, seed])
 
         def near(value: float, spread: float) -> float:
@@ -85,7 +104,7 @@ class Unit:
         dark_hz.flat[hot] = np.exp(rng.uniform(np.log(_COOLEST_HOT_HZ), np.log(_HOTTEST_HZ), len(hot)))
         skew_ns = 0.7 * smooth_map() + scatter(0.05, (COLS,)) + scatter(0.04)
         leak = near(0.02, 0.2) * np.exp(0.8 * smooth_map() + scatter(0.1))
-        return cls(
+        ideal = cls(
             seed=seed,
             lens=_draw_lens(rng),
             halo=_draw_halo(rng),
@@ -105,6 +124,44 @@ class Unit:
             dark_hz=dark_hz.astype(np.float32),
             skew_ns=(skew_ns - skew_ns.mean()).astype(np.float32),
         )
+        return _as_kit(ideal, rng) if model == "kit" else ideal
+
+
+def _as_kit(ideal: Unit, rng: np.random.Generator) -> Unit:
+    def near(value: float, spread: float) -> float:
+        return value * rng.uniform(1 - spread, 1 + spread)
+
+    def spread_by(count: int, least: float, most: float) -> NDArray[np.float64]:
+        """With a mean of 0, and the farthest from that between those two."""
+        values = rng.uniform(-1, 1, count)
+        values -= values.mean()
+        return np.asarray(values / np.abs(values).max() * rng.uniform(least, most))
+
+    # The window is a few cm away, and its echo is some five times the ideal unit's near-range peak, which stays.
+    power, window = 10.0, near(5.0, 0.3)
+    paths = ((near(0.15, 0.3), window), *ideal.near_peak.paths)
+    return dataclasses.replace(
+        ideal,
+        model="kit",
+        laser_power=power,
+        pulse=Pulse(
+            delay_ns=near(Pulse.delay_ns, 0.03),
+            stretch_ns=near(3.1, 0.05),
+            arch_power=near(0.04, 0.5),
+            jitter_ns=near(0.6, 0.1),
+            fall_ns=near(0.55, 0.1),
+            tail_share=near(0.17, 0.1),
+            tail_ns=near(12.0, 0.1),
+        ),
+        near_peak=NearPeak(
+            flux=ideal.near_peak.flux * np.float32((1 + window) / power),
+            paths=tuple((time_ns, share / (1 + window)) for time_ns, share in paths),
+        ),
+        focus=Focus(fall_px=near(Focus.fall_px, 0.05)),
+        bin_widths=tuple((1 + spread_by(BIN_PERIOD, 0.02, 0.1)).tolist()),
+        channel_power=tuple((1 + spread_by(LASER_CHANNELS, 0.05, 0.15)).tolist()),
+        channel_delay_ns=tuple(spread_by(LASER_CHANNELS, 0.05, 0.25).tolist()),
+    )
 
 
 def _draw_lens(rng: np.random.Generator) -> Lens:

@@ -33,6 +33,8 @@ MATERIALS: Mapping[str, Material] = MappingProxyType(
         "number-plate": Material(0.8, 350),
         "vest-tape": Material(0.6, 400),
         "prismatic-sheeting": Material(0.5, 700),
+        "diamond-sheeting": Material(0.5, 1800),
+        "brightest-sheeting": Material(0.5, 2500),
     }
 )
 

@@ -1,6 +1,7 @@
 """What stands before the sensor, and how it looks from each SPAD."""
 
 import functools
+import math
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -8,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ads6311_core.errors import InputError
+from ads6311_core.geometry import SPADS_PER_SIDE
 from ads6311_sim.scene.cast import COSINE, LIT, PART, RANGE, TILE_ROWS, Placed, Solids, cast, no_hits, rays_and_tiles
 from ads6311_sim.scene.lens import SPAD_COLS, SPAD_ROWS, Lens
 from ads6311_sim.scene.motion import Track, Tracks
@@ -23,6 +25,10 @@ MOST_LUX = 200_000.0  # the sun above the atmosphere gives 130,000
 MOST_SHEETING = 10_000.0
 MOST_OBJECTS = 10_000
 GREY_ALBEDO = 0.5
+LEAST_VISIBILITY_M = 1.0
+SUN_OVER_WHITE = 46_000.0  # the disc on one pixel, over a white wall in its light
+_VISIBLE_DEPTHS = 3.0  # extinction times visibility: a black thing that far off keeps 5 % of its contrast
+_FOG_PATH_M = 100.0  # of fog, on the way to the sun
 _TOWARDS_LIGHT = np.array([-0.5, 0.3, 0.81], np.float32)  # daylight and room light: above, behind the left shoulder
 _SHADING = 0.4  # how much brighter a surface is for facing that way
 _FIXED = Track()
@@ -35,7 +41,7 @@ class Material:
 
     albedo: float
     sheeting: float = 0.0
-    """How many times brighter than white it is towards the laser, face on. Road sheeting is 100 to 700."""
+    """How many times brighter than white it is towards the laser, face on. Road sheeting is 100 to 2,500."""
 
     def __post_init__(self) -> None:
         if not (0 <= self.albedo <= 1 and 0 <= self.sheeting <= MOST_SHEETING):
@@ -63,7 +69,7 @@ class View:
     range_m: NDArray[np.float32]
     """Radial; NaN for nothing."""
     flux: NDArray[np.float32]
-    """Laser photons a shot, in the middle of the beam and at the nominal pulse width."""
+    """Laser photons a shot, in the middle of the beam, at the nominal pulse width and in clear air."""
     steady_per_ns: NDArray[np.float32]
     """Photons a ns from daylight and room light. It is smooth, so it stands for its own glare too."""
     label: NDArray[np.int16]
@@ -75,6 +81,8 @@ class View:
     """Steady sources that fill one pixel and cast a halo: row, column, and photons a ns and SPAD."""
     top: int = 0
     """The first SPAD row, in a view of only some pixel rows."""
+    extinction_per_m: float = 0.0
+    """Of the air."""
 
     @classmethod
     def empty(
@@ -110,8 +118,14 @@ class Scene:
     """Photons a ns and SPAD from a grey surface, and from the sky."""
     sensor: Track = _FIXED
     """By default it rests at the origin, and looks along x."""
+    visibility_m: float | None = None
+    """In fog or dust. None is clear air."""
+    sun_deg: tuple[float, float] | None = None
+    """The sun's disc: its angle to the left of x, and above the horizon. It is as bright as the steady light says."""
 
     def __post_init__(self) -> None:
+        if self.visibility_m is not None and not self.visibility_m >= LEAST_VISIBILITY_M:
+            raise InputError(f"visibility_m is {self.visibility_m}. Give {LEAST_VISIBILITY_M:g} m or more, or None.")
         check_triangles(
             sum(mesh.count for mesh in {part.shape for part in self.parts if isinstance(part.shape, Triangles)})
         )
@@ -128,21 +142,8 @@ class Scene:
 
     def view(self, lens: Lens, time_s: float = 0.0, spad_rows: range = range(SPAD_ROWS)) -> View:
         """At that time. It may hold a few more rows than those asked for."""
-        top, bottom = spad_rows.start - spad_rows.start % TILE_ROWS, spad_rows.stop + -spad_rows.stop % TILE_ROWS
-        (rays, tiles), packed, hits = rays_and_tiles(lens), self._packed, no_hits(bottom - top)
-        placed, stack = packed.place(time_s), np.empty(MOST_DEPTH, np.int64)
-        for mesh, parts in packed.groups.items():
-            cast(
-                rays,
-                tiles,
-                top,
-                placed,
-                parts,
-                None if mesh else packed.solids,
-                mesh.tree if mesh else None,
-                stack,
-                hits,
-            )
+        (top, hits), packed = self._cast(lens, time_s, spad_rows), self._packed
+        rays, bottom = rays_and_tiles(lens)[0], top + hits.shape[1]
         part, cosine = hits[PART].astype(np.intp), hits[COSINE]
         range_m, missed = np.where(part < 0, np.float32(np.nan), hits[RANGE]), part < 0
         albedo, sheeting, vignetted = (
@@ -152,6 +153,9 @@ class Scene:
         )
         flux = (albedo + sheeting * cosine) * cosine * WHITE_FLUX_AT_1_M * vignetted / hits[RANGE] / hits[RANGE]
         steady = albedo / GREY_ALBEDO * (1 + _SHADING * hits[LIT]) * vignetted + missed
+        extinction_per_m = _VISIBLE_DEPTHS / self.visibility_m if self.visibility_m else 0.0
+        if extinction_per_m:  # far things fade into the sky's brightness
+            steady = 1 + (steady - 1) * np.exp(-extinction_per_m * hits[RANGE])
         return View(
             range_m=range_m,
             flux=flux,
@@ -160,8 +164,36 @@ class Scene:
             sheeting=sheeting > 0,
             person=packed.person.take(part),
             names=self.names,
+            lamps=self._sun(lens, time_s, extinction_per_m),
             top=top,
+            extinction_per_m=extinction_per_m,
         )
+
+    def _cast(self, lens: Lens, time_s: float, spad_rows: range) -> tuple[int, NDArray[np.float32]]:
+        """The first row and the hits of the whole tiles that hold those rows."""
+        top, bottom = spad_rows.start - spad_rows.start % TILE_ROWS, spad_rows.stop + -spad_rows.stop % TILE_ROWS
+        (rays, tiles), packed, hits = rays_and_tiles(lens), self._packed, no_hits(bottom - top)
+        placed, stack = packed.place(time_s), np.empty(MOST_DEPTH, np.int64)
+        for mesh, parts in packed.groups.items():
+            solids, tree = (None, mesh.tree) if mesh else (packed.solids, None)
+            cast(rays, tiles, top, placed, parts, solids, tree, stack, hits)
+        return top, hits
+
+    def _sun(self, lens: Lens, time_s: float, extinction_per_m: float) -> tuple[tuple[int, int, float], ...]:
+        """The disc as a lamp, if it is in the field and nothing hides it."""
+        if self.sun_deg is None:
+            return ()
+        left, up = map(math.radians, self.sun_deg)
+        towards = np.array([math.cos(up) * math.cos(left), math.cos(up) * math.sin(left), math.sin(up)])
+        rays, turn = rays_and_tiles(lens)[0], Tracks([self.sensor]).at(time_s)[0][0]
+        row, col = divmod(int(np.tensordot((towards @ turn).astype(np.float32), rays, 1).argmax()), SPAD_COLS)
+        top, hits = self._cast(lens, time_s, range(row, row + 1))
+        # The nearest ray to a sun outside the field is on the array's edge.
+        if row in (0, SPAD_ROWS - 1) or col in (0, SPAD_COLS - 1) or hits[PART, row - top, col] >= 0:
+            return ()
+        passed = float(vignetting(rays[0, row, col])) * math.exp(-extinction_per_m * _FOG_PATH_M)
+        per_ns = SUN_OVER_WHITE * self.ambient_per_ns / GREY_ALBEDO * passed
+        return ((row // SPADS_PER_SIDE, col // SPADS_PER_SIDE, per_ns),)
 
     @functools.cached_property
     def _packed(self) -> "_Packed":
