@@ -20,6 +20,7 @@ from ads6311_drivers.control.status import Identity, Statistics, Telemetry
 from ads6311_drivers.frames import Frame
 from ads6311_drivers.links import ControlLink, DataLink, ImuLine, UartLink
 from ads6311_drivers.settings.limits import Limits
+from ads6311_drivers.settings.lines import LaserLines
 from ads6311_drivers.settings.model import Settings
 from ads6311_drivers.spec import mcu_registers
 from ads6311_drivers.streaming import JOIN_S, WAIT_S, Capture, FrameQueue, Stream, Streaming
@@ -61,7 +62,8 @@ class Device:
         reopen = reopen or Openers()
         self.serial = serial
         self._clock, self._settings, self._streaming = clock, settings or Settings(), streaming or Streaming()
-        self._board = self._settings
+        self._board = self._placed = self._settings
+        self._lines: LaserLines | None = None
         # A clock that moves only as the driver works needs no threads: nothing can happen while the driver rests.
         self._threaded = isinstance(clock, SystemClock) or not hasattr(clock, "advance")
         self._owner, self._lock, self._closing = os.getpid(), threading.RLock(), threading.Event()
@@ -92,6 +94,16 @@ class Device:
     def settings(self) -> Settings:
         """What `configure` last wrote; before that, those that `frames` writes if need be."""
         return self._settings
+
+    @property
+    def lines(self) -> LaserLines | None:
+        """What `follow` was given."""
+        return self._lines
+
+    @property
+    def placed_settings(self) -> Settings:
+        """`settings` with their ROI placed on the lines: those that the chip gets, and that the frames carry."""
+        return self._placed
 
     @property
     def listen_only(self) -> bool:
@@ -144,11 +156,30 @@ class Device:
             return
         with self._lock:
             controller = self._control()
-            controller.check(settings)
+            placed = self._lines.follow(settings) if self._lines else settings
+            controller.check(placed)
             self._stop()
-            controller.plan(settings)
-            controller.prepare(settings)
-            self._settings = settings
+            controller.plan(placed)
+            controller.prepare(placed)
+            self._settings, self._placed = settings, placed
+
+    def follow(self, lines: LaserLines | None) -> None:
+        """Read these laser lines, within the rectangle of whatever ROI is set. None goes back to level bands.
+
+        If that changes the ROI, a stream that is still running is stopped first. A listen-only device decodes by its
+        settings alone.
+        """
+        self._require_open()
+        if self.listen_only:
+            return
+        with self._lock:
+            placed = lines.follow(self._settings) if lines else self._settings
+            if placed != self._placed:
+                if self.limits:
+                    self.limits.check(placed)
+                self._stop()
+                self._placed = placed
+            self._lines = lines
 
     def frames(self, timeout_s: float | None = None) -> Generator[Frame, None, None]:
         """Start the chip and yield its frames. Closing or dropping the iterator stops it, laser first.
@@ -167,7 +198,7 @@ class Device:
                 self._patience.restore()
                 self._stop()
                 capture = Capture(
-                    self._controller, self._data, self._clock, self._settings, options, self.serial, self._reconnected
+                    self._controller, self._data, self._clock, self._placed, options, self.serial, self._reconnected
                 )
                 self._stream = stream = Stream(
                     capture, FrameQueue(options.queue_frames, options.max_lag_s) if queued else None
@@ -220,7 +251,7 @@ class Device:
         with self._lock:
             controller = self._control()
             self._stop()
-            controller.write_chip(self._settings, address, bytes([value]) if isinstance(value, int) else value)
+            controller.write_chip(self._placed, address, bytes([value]) if isinstance(value, int) else value)
 
     def read_mcu(self, address: int) -> int:
         if not 0 <= address < mcu_registers.COUNT or address == mcu_registers.Register.FLASH_DATA:

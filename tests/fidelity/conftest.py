@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 import ads6311
-from ads6311.calibration.fit.pileup import tabulate_pileup
 from ads6311.calibration.model import HoldsFor
+from ads6311.calibration.spad.pileup import tabulate_pileup
 from ads6311.calibration.timing import DeadTime
 from ads6311_core.geometry import BAND_ROWS, COLS, MAX_COUNT, ROWS
 

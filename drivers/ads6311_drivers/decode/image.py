@@ -63,9 +63,14 @@ class ImageBuilder:
         bands_arrived = np.asarray(self._arrived.all(axis=1))
         # A grey pixel needs all nine of its zone's rolls.
         zones, h_rolls = np.nonzero(self._arrived.all(axis=1, keepdims=True) if mode == "grey" else self._arrived)
-        grid = np.zeros((ROWS + 1, COLS // SEGMENT_COLS + 1), bool)  # the spare row and column take what is off
-        grid[self._scan.spad_rows[zones, h_rolls] // SPADS_PER_SIDE, self._scan.segments[h_rolls, :, None]] = True
-        measured = grid[:-1, :-1].repeat(SEGMENT_COLS, axis=1)
+        rows, segments = self._scan.spad_rows[zones, h_rolls], self._scan.segments[h_rolls, :, None]
+        # The spare rows and column take what is off.
+        grid = np.zeros((ROWS + 1, SPADS_PER_SIDE, COLS // SEGMENT_COLS + 1), bool)
+        if mode == "grey":  # whose SPADs stay where they are, so a slot off the grid covers parts of two pixels
+            grid.reshape(-1, grid.shape[2])[rows[..., None] + np.arange(SPADS_PER_SIDE), segments[..., None]] = True
+        else:
+            grid[rows // SPADS_PER_SIDE, :, segments] = True
+        measured = np.asarray(grid.all(axis=1))[:-1, :-1].repeat(SEGMENT_COLS, axis=1)
         if mode == "grey" and not bands_arrived.all():
             arrays["counts"] *= measured.repeat(SPADS_PER_SIDE, axis=0).repeat(SPADS_PER_SIDE, axis=1)
         frame = self._kind(

@@ -8,6 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ads6311_core.geometry import COLS, ROWS, SEGMENT_COLS, SPADS_PER_SIDE
+from ads6311_drivers.frames import Frame
+from ads6311_drivers.settings.lines import LaserLines
 from ads6311_drivers.settings.model import Settings
 from ads6311_drivers.settings.roi import SEGMENTS
 from ads6311_drivers.spec.registers import ROW_OFF, SLOTS
@@ -64,6 +66,14 @@ def plan_readout(settings: Settings) -> Readout:
     channel[place], spad_rows[place] = settings.roi.first_band + np.nonzero(read)[0], scan.spad_rows[read]
     channel.flags.writeable = spad_rows.flags.writeable = False
     return Readout(channel, spad_rows)
+
+
+def pixel_times_ns(frame: Frame, lines: LaserLines | None = None) -> NDArray[np.int64]:
+    """[192, 256]: the time of the band that read each pixel, or 0. A frame with no settings follows `lines`."""
+    settings = frame.settings or (lines or LaserLines.level()).whole_scan
+    zone = plan_readout(settings).channel.repeat(SEGMENT_COLS, 1) - settings.roi.first_band
+    known = frame.measured & (zone >= 0) & (zone < len(frame.band_time_ns))
+    return np.where(known, frame.band_time_ns[zone * known], 0)
 
 
 def _is_best(values: NDArray[np.int64], rank: NDArray[np.int64]) -> NDArray[np.bool_]:

@@ -1,5 +1,6 @@
 """Where a unit's laser channels fall on its array, and the ROI that reads them."""
 
+import functools
 from typing import Annotated, Self
 
 import numpy as np
@@ -31,6 +32,7 @@ class LaserLines(SettingsModel):
     """[32 channels, 16 segments]: the first of the line's 18 SPAD rows. 576 where it misses the array."""
 
     @classmethod
+    @functools.cache
     def level(cls) -> Self:
         """Level bands of six pixel rows, from the top down."""
         return cls(top_spad_rows=tuple((LINE_SPADS * channel,) * SEGMENTS for channel in range(BANDS)))
@@ -57,7 +59,7 @@ class LaserLines(SettingsModel):
     def read_by(cls, settings: Settings) -> Self:
         """The lines that these settings read: level ones, unless their ROI places its own slots."""
         roi = settings.roi
-        if roi.slot_rows is None:
+        if roi.slot_rows is None or roi.reads_lit_rows:
             return cls.level()
         if (roi.bands, roi.segments, settings.scan) != (BANDS, SEGMENTS, "1d"):
             raise SettingsError(
@@ -106,9 +108,22 @@ class LaserLines(SettingsModel):
             return crop
         return crop.replace(first_band=first, bands=count, row_offset=0, slot_rows=rows.tolist())
 
+    @property
+    def whole_scan(self) -> Settings:
+        """The default settings on these lines: a 1D scan of them all."""
+        return _whole_scan(self)
+
     def follow(self, settings: Settings) -> Settings:
-        """These settings, reading the lines within their rectangle. A ROI that places its own slots is kept."""
-        if settings.roi.slot_rows is not None:
+        """These settings, reading the lines within their rectangle.
+
+        A ROI that places its own slots is kept. So is that of a grey image with the laser off, which has no gaps then.
+        """
+        if settings.roi.slot_rows is not None or (settings.mode == "grey" and not settings.laser_outputs):
             return settings
         roi = self.roi(settings.roi, settings.segments_per_roll)
         return settings if roi is settings.roi else settings.replace(roi=roi)
+
+
+@functools.lru_cache(maxsize=8)
+def _whole_scan(lines: LaserLines) -> Settings:
+    return lines.follow(Settings())

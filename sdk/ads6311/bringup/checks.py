@@ -10,6 +10,7 @@ from ads6311.bringup.comparisons import corrected
 from ads6311.bringup.findings import Check, Verdict
 from ads6311.bringup.probing import probe_wire
 from ads6311.bringup.registers import dump_registers
+from ads6311.calibration import Calibration
 from ads6311_core.errors import DeviceError, FaultError, InputError, SettingsError
 from ads6311_drivers.device import Device
 from ads6311_drivers.frames import Frame
@@ -174,16 +175,24 @@ def check_wire_guesses(device: Device, notes: Notes) -> Iterator[Check]:
         yield Check("wire-guesses", Verdict.WARN, f"They could not all be tested. {error}", advice)
 
 
-def check_calibration(rig: Rig, frame: Frame) -> Check:
-    from ads6311.calibration import Calibration
+def _find_calibration(rig: Rig) -> Calibration | None:
     from ads6311.store import find_calibration
 
+    if rig.calibration:
+        return Calibration.load(rig.calibration)
+    return find_calibration(rig.serial, sampling=rig.settings.sampling)
+
+
+def follow_lines(device: Device, rig: Rig) -> None:
+    """The checks need the rows that the laser lights. `check_calibration` reports a calibration that is at fault."""
+    with contextlib.suppress(InputError):
+        if calibration := _find_calibration(rig):
+            device.follow(calibration.lines)
+
+
+def check_calibration(rig: Rig, frame: Frame) -> Check:
     try:
-        calibration = (
-            Calibration.load(rig.calibration)
-            if rig.calibration
-            else find_calibration(rig.serial, sampling=rig.settings.sampling)
-        )
+        calibration = _find_calibration(rig)
         if calibration:
             calibration.check(frame)
     except InputError as error:

@@ -75,6 +75,8 @@ class _Doctor:
         step = "mcu-bus" if "control" in self._links or not self._rig else "data-link"
         try:
             with connect(target, transcript=self._transcript) as device:
+                if self._rig:
+                    checks.follow_lines(device, self._rig)
                 for step, examine in self._steps(device, barred):
                     for check in examine(device, self.notes):
                         yield check

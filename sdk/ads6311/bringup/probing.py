@@ -59,15 +59,19 @@ def probe_wire(device: Device, settings: Settings) -> Iterator[Check]:
 def _probe_settings(settings: Settings) -> Settings:
     roi, period_bins = settings.roi, settings.period_clocks * reg.BINS_PER_CLOCK[settings.upsampling]
     bands = min(BANDS, roi.bands)
+    skipped = (roi.bands - bands) // 2
+    # Only its own rows are lit by a band's channel. A 2D scan's are those of its middle roll.
+    own_rows = [band if settings.scan == "1d" else band[len(band) // 2] for band in settings.row_table]
     return settings.replace(
         mode="histogram",
         first_bin=0,
         bins=min(MAX_BINS, period_bins - period_bins % reg.MAXBIN_STEP),
         roi=Roi(
-            first_band=roi.first_band + (roi.bands - bands) // 2,
+            first_band=roi.first_band + skipped,
             bands=bands,
             first_segment=roi.first_segment,
             segments=roi.segments,
+            slot_rows=tuple(own_rows[skipped : skipped + bands]) if roi.slot_rows else None,
         ),
         scan="1d",
         segments_per_roll=None,

@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike, NDArray
 from pydantic import model_validator
 
 from ads6311.calibration.record import Record, array_field
-from ads6311_core.geometry import COLS, ROWS
+from ads6311_core.geometry import BAND_ROWS, COLS, ROWS
 
 SPILL_ROWS = 3  # rows on either side of a band that its laser channel also lights
 KERNEL_COLS = 2 * COLS - 1
@@ -30,6 +30,15 @@ class GlareSpread(Record):
         if self.modes.shape[1] != 2 * self.reach_rows + 1:
             raise ValueError("modes must reach from any lit row to any row of the band")
         return self
+
+    @classmethod
+    def none(cls) -> Self:
+        """Of a lens that scatters nothing, under a beam that lights just its band."""
+        return cls(
+            modes=np.zeros((1, 2 * (BAND_ROWS + SPILL_ROWS) - 1, KERNEL_COLS), np.float32),
+            weights=np.ones((2, 2, 1), np.float32),
+            beam_profile=np.pad(np.ones(BAND_ROWS, np.float32), SPILL_ROWS),
+        )
 
     @property
     def reach_rows(self) -> int:

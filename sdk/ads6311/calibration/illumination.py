@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from ads6311.calibration.gsf import SPILL_ROWS
 from ads6311_core.errors import CalibrationError
-from ads6311_core.geometry import SEGMENT_COLS, SPADS_PER_SIDE
+from ads6311_core.geometry import BAND_ROWS, SEGMENT_COLS, SPADS_PER_SIDE
 from ads6311_drivers.decode.scan import plan_readout
 from ads6311_drivers.settings.lines import LaserLines
 from ads6311_drivers.settings.model import Settings
@@ -43,13 +43,19 @@ def illuminate(
     settings: Settings | None = None,
 ) -> Illumination:
     """Under these settings, or in a 1D scan of all the lines, for which `white_flux` is given."""
+    if (band_rows := len(beam_profile) - 2 * SPILL_ROWS) != BAND_ROWS:
+        raise CalibrationError(
+            f"This calibration is for bands of {band_rows} rows, and the ADS6311's have {BAND_ROWS}. "
+            "Check band_rows in its captures."
+        )
     lines = lines or LaserLines.level()
-    channel, spad_rows = plan_readout(settings or Settings(roi=lines.roi()))
+    channel, spad_rows = plan_readout(settings or lines.whole_scan)
     tops = np.array(lines.top_spad_rows)[:, None]
     profile_rows = np.arange(-1, len(beam_profile) + 1) - SPILL_ROWS
     shape = np.interp((spad_rows - tops) / SPADS_PER_SIDE, profile_rows, np.pad(beam_profile, 1)) * (tops < ROW_OFF)
     light = Illumination(channel, (shape * channel_power[:, None, None]).astype(np.float32), None)
-    _check_lit(Illumination(channel, shape / np.max(beam_profile), None))
+    least = min(LEAST_LIT * beam_profile.max(), beam_profile[SPILL_ROWS:-SPILL_ROWS].min())
+    _check_lit(Illumination(channel, shape / least, None))
     if white_flux is not None and settings is not None:
         change = light.own_beam / illuminate(lines, beam_profile, channel_power).own_beam
         white_flux = white_flux * np.where(channel < 0, np.float32(1), change).repeat(SEGMENT_COLS, 1)
@@ -59,7 +65,8 @@ def illuminate(
 
 
 def _check_lit(relative: Illumination) -> None:
-    if len(dark := np.argwhere(relative.own_beam < LEAST_LIT)):
+    """Its beam is relative to the least that counts as lit."""
+    if len(dark := np.argwhere(relative.own_beam < 1)):
         row, segment = dark[0]
         raise CalibrationError(
             f"This frame reads rows away from the band that the laser lights: channel {relative.channel[row, segment]} "

@@ -3,14 +3,17 @@
 import functools
 import math
 import os
+from datetime import UTC, datetime
+from importlib.metadata import version
 from typing import Annotated, Literal, Self
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 from pydantic import (
     AwareDatetime,
     Field,
     NonNegativeFloat,
+    NonNegativeInt,
     PositiveFloat,
     PositiveInt,
     TypeAdapter,
@@ -18,6 +21,7 @@ from pydantic import (
     model_validator,
 )
 
+from ads6311.calibration import possible
 from ads6311.calibration.file import damaged, read_fields, write_fields
 from ads6311.calibration.gsf import SPILL_ROWS, GlareSpread
 from ads6311.calibration.illumination import Illumination, illuminate
@@ -25,7 +29,7 @@ from ads6311.calibration.lens import Lens
 from ads6311.calibration.record import RateMap, Record, array_field, first_fault
 from ads6311.calibration.timing import BIN_PERIOD, DeadTime, Pileup, Pulse, bin_widths
 from ads6311_core.errors import CalibrationError, SettingsError
-from ads6311_core.geometry import COLS, ROWS
+from ads6311_core.geometry import BAND_ROWS, COLS, ROWS, SPADS_PER_SIDE
 from ads6311_drivers.frames import Frame, GreyFrame, Sampling
 from ads6311_drivers.settings.lines import LaserLines
 from ads6311_drivers.settings.model import Settings
@@ -77,12 +81,18 @@ class Provenance(Record):
 
     created: AwareDatetime
     software: str
-    spots: PositiveInt
+    spots: NonNegativeInt
     """Lamp spots that the GSF rests on."""
     spots_misfit: NonNegativeFloat
     """Each misfit is the RMS residual in units of the expected noise: about 1 for a good fit."""
     ladder_misfit: NonNegativeFloat
     wall_misfit: NonNegativeFloat
+
+    @classmethod
+    def now(cls, spots: int = 0, spots_misfit: float = 0, ladder_misfit: float = 0, wall_misfit: float = 0) -> Self:
+        """Made at this moment by this release."""
+        misfits = {"spots_misfit": spots_misfit, "ladder_misfit": ladder_misfit, "wall_misfit": wall_misfit}
+        return cls(created=datetime.now(UTC), software=f"ads6311 {version('ads6311')}", spots=spots, **misfits)
 
 
 class NearPeak(Record):
@@ -130,20 +140,76 @@ class Calibration(Record):
     """None for level bands from the top down."""
 
     @model_validator(mode="after")
-    def _check_beam(self) -> Self:
+    def _check_possible(self) -> Self:
         if len(self.gsf.beam_profile) != self.holds_for.band_rows + 2 * SPILL_ROWS:
             raise ValueError(f"the beam profile must span a band and {SPILL_ROWS} rows on either side")
+        possible.refuse(
+            possible.timing_faults(self.pulse, self.dead_time, self.holds_for.bin_width_s * 1e9),
+            possible.optical_faults(self.gsf, self.channel_power, self.white_flux),
+            possible.pixel_faults(self.skew_ns, self.bad_pixels, self.bin_edges),
+            possible.near_peak_faults(self.near_peak.flux, self.near_peak.shape) if self.near_peak else (),
+        )
+        if self.lines:
+            self.lines.roi()
         return self
 
     @classmethod
-    def load(cls, path: str | os.PathLike[str]) -> Self:
-        """Read a calibration file. Raises CalibrationError if it is missing, damaged or of a newer format."""
+    def from_pulse(
+        cls,
+        samples: ArrayLike,
+        step_ns: float,
+        dead_time: DeadTime | float,
+        *,
+        start_ns: float = 0.0,
+        bin_ns: float | None = None,
+        spads_per_pixel: int = SPADS_PER_SIDE**2,
+        serial: str = "unknown",
+        lens: Lens | None = None,
+    ) -> Self:
+        """A calibration with no glare, skew or bad pixels, for histograms from elsewhere.
+
+        `samples` are a dim return's light, less its background, in steps of `step_ns`. The first step begins `start_ns`
+        after the time of flight. `dead_time` may be a number of ns. `bin_ns` is the histograms', by default `step_ns`.
+        """
+        from ads6311.calibration.spad.pileup import tabulate_pileup  # imports scipy
+
+        check_serial(serial)
+        bin_ns, blank = step_ns if bin_ns is None else bin_ns, np.zeros((ROWS, COLS), np.float32)
         try:
-            return cls.model_validate(read_fields(path))
+            pulse = Pulse.from_samples(samples, step_ns, start_ns)
+            holds_for = HoldsFor(bin_width_s=bin_ns * 1e-9, spads_per_pixel=spads_per_pixel, band_rows=BAND_ROWS)
+            if not isinstance(dead_time, DeadTime):
+                dead_time = DeadTime.fixed(dead_time, bin_ns)
+        except ValueError as error:
+            fault = first_fault(error) if isinstance(error, ValidationError) else error
+            raise CalibrationError(f"These make no calibration ({fault}). Give all times in ns.") from error
+        possible.refuse(possible.timing_faults(pulse, dead_time, bin_ns))  # before their tables take the memory
+        return cls(
+            serial=serial,
+            provenance=Provenance.now(),
+            holds_for=holds_for,
+            gsf=GlareSpread.none(),
+            pulse=pulse,
+            dead_time=dead_time,
+            pileup=tabulate_pileup(pulse, dead_time, bin_ns),
+            skew_ns=blank,
+            bad_pixels=blank.astype(bool),
+            dark_hz=blank,
+            lens=lens,
+        )
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str]) -> Self:
+        """Read a calibration file. Raises CalibrationError if it is missing, damaged, impossible or too new."""
+        fields = read_fields(path)
+        try:
+            return cls.model_validate(fields)
         except ValidationError as error:
             raise damaged(path, first_fault(error)) from error
         except SettingsError as error:
             raise damaged(path, f"lines: {error}") from error
+        except CalibrationError as error:
+            raise CalibrationError(f"{path}: {error}") from error
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the file, whole or not at all."""

@@ -33,6 +33,18 @@ class Pulse(Record):
             raise ValueError("arrived must rise from 0 to 1")
         return self
 
+    @classmethod
+    def from_samples(cls, samples: ArrayLike, step_ns: float, start_ns: float = 0.0) -> Self:
+        """From the light in each step, on any scale. The first step begins `start_ns` after the time of flight."""
+        light = np.asarray(samples)
+        if light.ndim != 1 or light.dtype.kind not in "iuf" or not np.isfinite(light).all():
+            raise ValueError("the pulse's samples must be one row of finite numbers")
+        if (light < 0).any() or not light.any():
+            raise ValueError("the pulse's samples must hold some light, and none may be below 0")
+        first, last = np.flatnonzero(light)[[0, -1]]
+        arrived = np.cumsum(np.append(0, light[first : last + 1] / float(light.max())))
+        return cls(step_ns=step_ns, start_ns=start_ns + first * step_ns, arrived=arrived / arrived[-1])
+
     @property
     def end_ns(self) -> float:
         """All the light has arrived by this long after the time of flight."""
@@ -67,6 +79,12 @@ class DeadTime(Record):
     rearm_ns: float = Field(gt=0, le=1000)
     afterpulse: float = Field(default=0, ge=0, le=MOST_AFTERPULSE)
     """The chance that it fires again as it re-arms, with no light."""
+
+    @classmethod
+    def fixed(cls, blind_ns: float, bin_ns: float) -> Self:
+        """Of a SPAD that is blind for that long, and then re-arms far sooner than a bin could show."""
+        rearm_ns = min(blind_ns, bin_ns) / 10
+        return cls(dead_ns=blind_ns - rearm_ns, rearm_ns=rearm_ns)
 
     @property
     def blind_ns(self) -> float:

@@ -19,6 +19,7 @@ from ads6311_drivers.decode.wire_order import WireOrderFramer
 from ads6311_drivers.frames import Frame
 from ads6311_drivers.links import Chunk
 from ads6311_drivers.links.packing import to_raw12
+from ads6311_drivers.settings.lines import LaserLines
 from ads6311_drivers.settings.model import Settings
 
 SCRIPT_NAME = "settings.txt"
@@ -32,6 +33,12 @@ _log = logging.getLogger(__name__)
 
 
 class _PacketDump(Dump):
+    _lines: LaserLines | None = None
+
+    def follow(self, lines: LaserLines) -> None:
+        """Packets do not say where their pixels lie. Without settings, they are taken to be a scan of these lines."""
+        self._lines = None if self.settings else lines
+
     @functools.cached_property
     def frame_count(self) -> int:  # type: ignore[override]
         """Packets do not state it, so the first use decodes them all."""
@@ -85,7 +92,7 @@ class _PacketDump(Dump):
         return False
 
     def _read(self) -> Generator[Frame, None, None]:
-        decoder = Decoder(self.layout)
+        decoder = Decoder(self._lines.follow(self.layout) if self._lines else self.layout)
         with contextlib.closing(self._chunks()) as chunks:
             for chunk in chunks:
                 yield from decoder.feed(chunk)

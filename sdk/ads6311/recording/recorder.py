@@ -71,6 +71,8 @@ class Recorder:
         if calibration is None and not (calibration := source.find_calibration(progress)):
             _log.warning("No calibration was found, so %s will need one given to be de-glared.", path)
         self._calibration = calibration or None
+        if calibration and calibration.lines:
+            source.follow(calibration.lines)
         if lens and self._calibration and self._calibration.lens:  # which would otherwise win on replay
             self._calibration = self._calibration.model_copy(update={"lens": lens})
         description = layout.Description(

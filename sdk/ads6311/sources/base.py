@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     import numpy as np
     from numpy.typing import NDArray
 
-    from ads6311.calibration import Calibration, Lens
+    from ads6311.calibration import Calibration, LaserLines, Lens
     from ads6311.dsp.deglarer import Deglarer
     from ads6311.dsp.depth import DepthFrame
     from ads6311_drivers.frames import Frame
@@ -46,6 +46,9 @@ class Source(abc.ABC):
     def find_calibration(self, progress: Progress | None = None) -> Calibration | None:
         """This unit's calibration, where the source can find it."""
         return None
+
+    def follow(self, lines: LaserLines) -> None:  # noqa: B027 (a file's frames are already placed)
+        """Read these laser lines from now on. `depth()` does this with those of its calibration."""
 
     @property
     def counters(self) -> Counters:
@@ -102,6 +105,8 @@ class Source(abc.ABC):
             with contextlib.suppress(CalibrationError):
                 return Deglarer(None, method=method, lens=lens or self.lens, pose=self.pose, threads=threads)
             calibration = self.find_calibration(progress)
+        if calibration and calibration.lines:
+            self.follow(calibration.lines)
         lens = lens or (calibration.lens if calibration else None) or self.lens
         return Deglarer(calibration, method=method, lens=lens, pose=self.pose, threads=threads)
 

@@ -71,7 +71,7 @@ def _compile_default_method() -> None:
 
 def _stand_in(sampling: ads6311.Sampling) -> Calibration:
     """Of no unit: numba needs only the types of its arrays."""
-    from ads6311.calibration.fit.pileup import tabulate_pileup
+    from ads6311.calibration.spad.pileup import tabulate_pileup
 
     pulse, dead_time = Pulse(start_ns=0, step_ns=4, arrived=np.arange(2.0)), DeadTime(dead_ns=9, rearm_ns=2)
     lit_rows, blank = BAND_ROWS + 2 * SPILL_ROWS, np.zeros((ROWS, COLS), np.float32)

@@ -15,7 +15,7 @@ from ads6311_drivers.links import ImuLine
 from ads6311_drivers.settings.model import Settings
 
 if TYPE_CHECKING:
-    from ads6311.calibration import Calibration
+    from ads6311.calibration import Calibration, LaserLines
     from ads6311.dsp.deglarer import Deglarer
     from ads6311.dsp.depth import DepthFrame
     from ads6311.field import UnitWatch
@@ -63,6 +63,9 @@ class Sensor(Source):
         """Use these settings from the next stream on. One that is still running is stopped first."""
         self.device.configure(settings)
 
+    def follow(self, lines: LaserLines) -> None:
+        self.device.follow(lines)
+
     def restart(self) -> None:
         """After a FaultError, let the laser fire again. Raises it anew if the cause is still there."""
         self.device.restart()
@@ -90,7 +93,7 @@ class Sensor(Source):
         from ads6311.field import UnitWatch
 
         if self.device.real_time:  # kernels load, or compile, on first use. The chip would not wait for that
-            deglare(Decoder(self.settings, serial=self.serial).blank())
+            deglare(Decoder(self.device.placed_settings, serial=self.serial).blank())
         self.watch = watch = UnitWatch(deglare.calibration) if deglare.calibration else None
         with contextlib.closing(super()._deglared(deglare)) as depths:
             for depth in depths:

@@ -61,12 +61,16 @@ class UnitRun:
             )
         self._serial, self._lens, self._recipe, self._root, self._resume = serial, lens, recipe, root, resume
         self._progress, self._simulated = progress, isinstance(sensor, SimulatedSensor)
-        self._bench = Bench(sensor.device, fixture, recipe.capture, self._report)
+        # The sign stands before the same wall, so a recipe need not state its albedo twice.
+        albedo = {} if "wall_albedo" in recipe.capture.model_fields_set else {"wall_albedo": recipe.verify.wall_albedo}
+        self._bench = Bench(sensor.device, fixture, recipe.capture.model_copy(update=albedo), self._report)
         self._versions = {"ads6311": ads6311.__version__}
         if identity := sensor.identity:
             self._versions |= {"firmware": identity.firmware_version, "hardware": identity.hardware_version}
         # Limits are left out, as they change no capture.
-        self._conditions = repr((self._bench.settings, recipe.capture, recipe.verify, lens, self._versions))
+        self._conditions = repr(
+            (self._bench.settings, self._bench.lines, recipe.capture, recipe.verify, lens, self._versions)
+        )
         self._times: list[StepTime] = []
         self._resumed = False
 

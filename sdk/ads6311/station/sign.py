@@ -70,7 +70,7 @@ def take_sign(bench: Bench, verify: Verify, lens: Lens, ladder: Ladder) -> EchoF
 
 def judge_sign(frame: EchoFrame, calibration: Calibration, lens: Lens, verify: Verify) -> SignTest:
     before, after = (Deglarer(calibration, method)(frame) for method in ("none", "default"))
-    rays = lens.rays()
+    rays = lens.rays_of(frame)
     on_plane_m = verify.sign_m * rays[..., 1:] / rays[..., :1]
     # Nobody centres a sign to a pixel, so it is taken to be where it shines.
     shining = after.intensity > np.percentile(after.intensity[frame.measured], 99.5) / 2

@@ -9,6 +9,7 @@ from pydantic import JsonValue
 from ads6311.store.records import Revision
 from ads6311.store.store import Store
 from ads6311_core.geometry import COLS, ROWS
+from ads6311_drivers.settings.lines import LaserLines
 
 _GRID = np.meshgrid(np.linspace(0, ROWS - 1, 7), np.linspace(0, COLS - 1, 9))  # sources at which GSFs are compared
 
@@ -38,6 +39,7 @@ def _fields(store: Store, revision: Revision, with_calibration: bool) -> dict[st
         calibration = store.read(revision)
         parts = calibration.model_dump(exclude={"serial"})
         parts["provenance"] = calibration.provenance.model_dump(mode="json")
+        parts["lines"] = np.array((calibration.lines or LaserLines.level()).top_spad_rows)
         # Two fits may split one GSF into quite different modes, so compare what the modes add up to.
         kernels = calibration.gsf.kernels(*_GRID)
         parts["gsf"] = {"glare": kernels.sum((1, 2)), "kernels": kernels, "beam_profile": calibration.gsf.beam_profile}

@@ -86,6 +86,30 @@ def test_values_that_make_no_sense_are_refused_despite_a_good_checksum(sample, t
         Calibration.load(tmp_path / "unit.cal")
 
 
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda c: {"skew_ns": c.skew_ns + 1000}, "skew_ns reaches 1000"),
+        (lambda c: {"gsf": c.gsf.model_copy(update={"beam_profile": 0 * c.gsf.beam_profile})}, "has no light"),
+        (lambda c: {"gsf": c.gsf.model_copy(update={"modes": c.gsf.modes * 1e6})}, "times the direct light"),
+        (lambda c: {"dead_time": DeadTime(dead_ns=1000, rearm_ns=1000)}, "dead time .1000 ns"),
+        (lambda c: {"pulse": c.pulse.model_copy(update={"step_ns": 1e6})}, "pulse runs from 10 to 3"),
+        (lambda c: {"holds_for": c.holds_for.model_copy(update={"bin_width_s": 0.75})}, r"bins are 7\.5e\+08 ns"),
+        (lambda c: {"bad_pixels": c.bad_pixels | True}, "all its pixels"),
+        (lambda c: {"bin_edges": np.array([0.6, -0.6, 0, 0])}, "bin_edges"),
+        (lambda c: {"channel_power": np.arange(32, dtype=np.float32)}, "channel_power"),
+        (lambda c: {"white_flux": 0 * c.skew_ns}, "white_flux"),
+        (lambda c: {"near_peak": c.near_peak.model_copy(update={"shape": np.ones(700)})}, "near_peak"),
+    ],
+)
+def test_an_impossible_calibration_is_refused_when_built_and_when_loaded(sample, tmp_path, change, message):
+    with pytest.raises(CalibrationError, match=f"No sensor can have.*{message}"):
+        Calibration(**dict(sample) | change(sample))
+    sample.model_copy(update=change(sample)).save(tmp_path / "unit.cal")
+    with pytest.raises(CalibrationError, match=rf"unit\.cal: .*{message}"):
+        Calibration.load(tmp_path / "unit.cal")
+
+
 def test_other_files_are_refused(tmp_path):
     np.savez(tmp_path / "frame.npz", histograms=np.zeros(3))
     with pytest.raises(CalibrationError, match="not a calibration file"):
@@ -161,3 +185,11 @@ def test_format_1_is_saved_again_as_the_first_release_wrote_it(sample, tmp_path)
     with np.load(SAMPLE) as old, np.load(tmp_path / "unit.cal") as new:
         assert (set(new), new["format_version"]) == (set(old), 1)
         assert json.loads(new["header"].tobytes()).keys() == json.loads(old["header"].tobytes()).keys()
+
+
+def test_format_2_still_opens_with_the_same_meaning():
+    sample = Calibration.load(SAMPLE.with_name("format-2.cal"))  # never regenerate this one either
+    assert (sample.serial, sample.format_version, sample.white_flux[3, 3:5].tolist()) == ("SAMPLE-2", 2, [5, 2.5])
+    assert sample.lines.top_spad_rows[1][7:9] == (540, 541)
+    np.testing.assert_allclose(sample.bin_widths, [0.95, 1.03, 1.01, 1.01])
+    np.testing.assert_allclose(sample.channel_power[:2], [0.9, 1.1])

@@ -23,7 +23,7 @@ def capture(
     *,
     recipe: Recipe | None = None,
 ) -> Captures:
-    """Take the captures at the clock, laser period and pulse width that the device is set to.
+    """Take the captures at the clock, laser period, pulse width and laser lines that the device is set to.
 
     `lens` gives the wall's range at each pixel. `progress` is told each step's name and the share that is done.
     However it ends, the laser is off, the shutter is closed and the device has its settings back.

@@ -13,6 +13,7 @@ from ads6311_core.errors import CalibrationError, DeviceError
 from ads6311_core.geometry import BAND_ROWS, COLS, ROWS, SPADS_PER_SIDE
 from ads6311_drivers.device import Device
 from ads6311_drivers.frames import Frame
+from ads6311_drivers.settings.lines import LaserLines
 from ads6311_drivers.settings.model import Roi, Settings
 from ads6311_drivers.spec import registers as reg
 
@@ -51,6 +52,9 @@ class Bench:
                 "The device's laser_outputs is 0, and calibrating needs the laser. Configure it first."
             )
         self.device, self.fixture, self.recipe, self.settings = device, fixture, recipe, _plain(self._original)
+        placed = self._original.roi.slot_rows is not None
+        self.lines = (None if placed else device.lines) or LaserLines.read_by(self._original)
+        """Those that the device reads, and that the calibration will hold for."""
         self.progress = progress or (lambda step, share: None)
         self.retakes: list[Retake] = []
         self.centre: Pixel | None = None
@@ -78,7 +82,7 @@ class Bench:
 
     def frames(self, count: int, kind: type[Kind], **changes: Any) -> Iterator[Kind]:
         """Whole frames from a new stream, so that none was exposed while the fixture still moved."""
-        settings = self.settings.replace(**changes)
+        settings = self.lines.follow(self.settings.replace(**changes))
         if settings != self.device.settings:
             self.device.configure(settings)
         lost = 0

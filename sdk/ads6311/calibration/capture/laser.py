@@ -5,7 +5,7 @@ from typing import cast
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import stats
+from scipy import interpolate, stats
 
 from ads6311.calibration.capture.bench import SPADS, Bench, Pixel, Spoilt, drifted, most_bins
 from ads6311.calibration.capture.lamp import find_centre
@@ -15,8 +15,10 @@ from ads6311.calibration.fit.wall import MOST_CLIPPED
 from ads6311.calibration.gsf import SPILL_ROWS
 from ads6311.calibration.lens import Lens
 from ads6311_core.errors import CalibrationError
-from ads6311_core.geometry import BAND_ROWS, COLS, MAX_COUNT, RANGE_M_PER_NS, ROWS, SEGMENT_COLS
+from ads6311_core.geometry import BAND_ROWS, COLS, MAX_COUNT, RANGE_M_PER_NS, ROWS, SEGMENT_COLS, SPADS_PER_SIDE
+from ads6311_drivers.decode.scan import plan_readout
 from ads6311_drivers.frames import HistogramFrame
+from ads6311_drivers.settings.lines import LINE_SPADS, SLOT_STEPS, LaserLines
 from ads6311_drivers.settings.model import Roi
 
 LADDER_DECADES = 4.5
@@ -25,6 +27,7 @@ LADDER_DECADES = 4.5
 PIXEL_BINS = 352
 DIM_COUNTS = 0.3  # a shot: bright, but with little pile-up
 DIM_WINDOW_BINS = 8  # on either side of the peak
+ASIDE_COLS = 100  # from this far off, a one-pixel reflector casts no glare to speak of
 FULLEST_BIN = 0.7 * MAX_COUNT
 LASER_DRIFT = 0.03  # within a step. The ladder's fit would take more for a change in the pulse's shape
 
@@ -36,7 +39,7 @@ def take_ladder(bench: Bench, dark: Dark) -> Ladder:
 
 
 def _ladder(bench: Bench, pixel: Pixel) -> Ladder:
-    recipe, fixture, roi = bench.recipe, bench.fixture, _one_segment(pixel[0] // BAND_ROWS, pixel[1])
+    recipe, fixture, roi = bench.recipe, bench.fixture, _one_segment(bench, _channel_on(bench, pixel), pixel)
     step_m = bench.settings.bin_ns * RANGE_M_PER_NS / recipe.ladder_ranges
     ranges_m = recipe.reflector_m + step_m * np.arange(recipe.ladder_ranges)
     fixture.set_target("reflector", float(ranges_m[0]))
@@ -75,27 +78,38 @@ def _ladder(bench: Bench, pixel: Pixel) -> Ladder:
 
 
 def measure_beam(bench: Bench, dark: Dark, ladder: Ladder) -> NDArray[np.float64]:
-    """Put the dimmed reflector on each row of a band, and light that band and then the nearer one beside it."""
+    """Walk the dimmed reflector across one channel's line. Two channels would differ in power."""
     bench.progress("Measuring the beam", 0.4)
-    centre = find_centre(bench, dark)
+    centre, sound = find_centre(bench, dark), ~dark.suspect
     rung, window = _show_dim_rung(bench, ladder)
     usual = cast(int, ladder.exposure)
     exposure = min(bench.recipe.wall_exposure, max(int(usual * FULLEST_BIN / ladder.histograms[rung].max()), 1))
     frames, shots = math.ceil(bench.recipe.ladder_repeats * usual / exposure), ladder.shots * exposure / usual
-    own_band = centre[0] // BAND_ROWS
+    channel, columns = _channel_on(bench, centre), bench.recipe.beam_columns
+    top = bench.lines.top_spad_rows[channel][centre[1] // SEGMENT_COLS] / SPADS_PER_SIDE
+    first_col = centre[1] - max(centre[1] % SEGMENT_COLS + columns - SEGMENT_COLS, 0)  # the line steps between segments
+    rows = range(max(math.floor(top) - SPILL_ROWS, 0), min(math.ceil(top) + BAND_ROWS + SPILL_ROWS, ROWS))
+
+    cols = range(first_col, first_col + columns)
+
+    def flux_at(pixel: Pixel, aside_cols: int = 0) -> float:
+        bench.aim(pixel[0], pixel[1] - aside_cols)
+        counts = _histograms(bench, frames, pixel, _one_segment(bench, channel, pixel), exposure).mean(0) / shots
+        net = (counts[window] - counts[len(counts) // 2 :].mean()).sum()
+        return -math.log1p(-min(net, 0.99))  # a SPAD fires once a pulse
 
     def take(attempt: int) -> NDArray[np.float64]:
-        flux = np.zeros((BAND_ROWS + 2 * SPILL_ROWS, bench.recipe.beam_columns))
-        for column, phase in np.ndindex(bench.recipe.beam_columns, BAND_ROWS):
-            row, col = own_band * BAND_ROWS + phase, centre[1] + column
-            bench.aim(row, col)
-            for band in (own_band, own_band - 1 if phase < SPILL_ROWS else own_band + 1):
-                into_band = row - band * BAND_ROWS
-                roi = _one_segment(band, col, row_offset=into_band - min(max(into_band, 0), BAND_ROWS - 1))
-                counts = _histograms(bench, frames, (row, col), roi, exposure).mean(0) / shots
-                net = (counts[window] - counts[len(counts) // 2 :].mean()).sum()
-                flux[into_band + SPILL_ROWS, column] = -math.log1p(-min(net, 0.99))  # a SPAD fires once a pulse
-        profile: NDArray[np.float64] = np.maximum(stats.trim_mean(flux, 0.25, axis=1), 0)
+        # The tail of the near-range peak is there without the reflector too.
+        without = np.median([flux_at((centre[0], col), ASIDE_COLS) for col in cols])
+        by_row = {
+            row - top: stats.trim_mean(fluxes, 0.25) - without
+            for row in rows
+            if (fluxes := [flux_at((row, col)) for col in cols if sound[row, col]])
+        }
+        # A line may lie between the pixel rows.
+        curve = interpolate.PchipInterpolator(list(by_row), list(by_row.values()))
+        wanted = np.arange(-SPILL_ROWS, BAND_ROWS + SPILL_ROWS).clip(min(by_row), max(by_row))
+        profile: NDArray[np.float64] = np.maximum(curve(wanted), 0)
         if profile[SPILL_ROWS:-SPILL_ROWS].min() <= 0.1 * profile.max():
             raise Spoilt("The laser misses rows of its own band. Check its alignment, and the fixture's aim.")
         return np.asarray(profile / profile.max())
@@ -126,11 +140,13 @@ def _wall(bench: Bench, lens: Lens, unit_ns: float) -> Wall:
     if drifted(min(levels), max(levels), LASER_DRIFT):
         raise Spoilt("The wall's light drifted. Let the laser warm up, and keep the room's light steady.")
     pulses = max(round(exposure * unit_ns / cast(float, bench.settings.sampling.laser_period_ns)), 1)
+    rays = lens.rays(plan_readout(bench.lines.whole_scan).spad_rows)
     return Wall(
         histograms=total.astype(np.min_scalar_type(total.max())),
         # A clipped pixel cannot be timed, and a sum of frames would hide that it was.
-        range_m=np.where(clipped, np.nan, bench.recipe.wall_m / lens.rays()[..., 0]),
+        range_m=np.where(clipped, np.nan, bench.recipe.wall_m / rays[..., 0]),
         albedo=bench.recipe.wall_albedo,
+        top_spad_rows=None if bench.lines == LaserLines.level() else np.array(bench.lines.top_spad_rows, np.int16),
         **bench.sampled(exposure * frames, pulses * frames),
     )
 
@@ -153,5 +169,16 @@ def _histograms(bench: Bench, count: int, pixel: Pixel, roi: Roi, exposure: int)
     return np.array([frame.histograms[pixel].copy() for frame in frames])
 
 
-def _one_segment(band: int, col: int, row_offset: int = 0) -> Roi:
-    return Roi(first_band=band, bands=1, first_segment=col // SEGMENT_COLS, segments=1, row_offset=row_offset)
+def _channel_on(bench: Bench, pixel: Pixel) -> int:
+    """The one whose line's middle is nearest."""
+    middles = np.array(bench.lines.top_spad_rows)[:, pixel[1] // SEGMENT_COLS] + LINE_SPADS / 2
+    return int(np.abs(middles - (pixel[0] + 0.5) * SPADS_PER_SIDE).argmin())
+
+
+def _one_segment(bench: Bench, channel: int, pixel: Pixel) -> Roi:
+    """That channel's slots, moved onto the pixel grid and to the pixel, since the reflector fills just its SPADs."""
+    row, segment = pixel[0], pixel[1] // SEGMENT_COLS
+    top = round(bench.lines.top_spad_rows[channel][segment] / SPADS_PER_SIDE)
+    top = min(max(top, row - BAND_ROWS + 1, 0), row, ROWS - BAND_ROWS)
+    slots = tuple((top * SPADS_PER_SIDE + SLOT_STEPS).tolist())
+    return Roi(first_band=channel, bands=1, first_segment=segment, segments=1, slot_rows=(slots,))

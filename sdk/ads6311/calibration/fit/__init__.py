@@ -3,8 +3,6 @@
 import logging
 import os
 from collections.abc import Callable
-from datetime import UTC, datetime
-from importlib.metadata import version
 from typing import TypeVar
 
 import numpy as np
@@ -15,13 +13,14 @@ from ads6311.calibration.fit.bins import fit_bin_edges
 from ads6311.calibration.fit.halo import fit_gsf
 from ads6311.calibration.fit.ladder import fit_ladder
 from ads6311.calibration.fit.motion import SPARE_ROWS
-from ads6311.calibration.fit.pileup import tabulate_pileup
+from ads6311.calibration.fit.near_peak import find_near_peak, without_near_peak
 from ads6311.calibration.fit.skew import fit_skew
 from ads6311.calibration.fit.spots import dark_rates, read_halos
-from ads6311.calibration.fit.wall import find_near_peak, hot_rates, read_wall, sensitivity
+from ads6311.calibration.fit.wall import dark_as_read, read_wall, sensitivity
 from ads6311.calibration.gsf import SPILL_ROWS
 from ads6311.calibration.lens import Lens
 from ads6311.calibration.model import Calibration, HoldsFor, Provenance, check_serial
+from ads6311.calibration.spad.pileup import tabulate_pileup
 from ads6311_core.errors import CalibrationError
 
 __all__ = ["calibrate"]
@@ -69,27 +68,21 @@ def _fit(
     report("Fitting the glare", 0.4)
     wall_light = read_wall(wall, pulse, dead_time, bin_edges)
     spots_dark_hz = dark_rates(spots, dead_time)
-    dark_hz = np.maximum(spots_dark_hz, hot_rates(wall_light))
-    bad = wall_light.dead | (dark_hz * dead_time.blind_ns * 1e-9 > 1)  # blind for over half the time
-    halos = read_halos(spots, dead_time, spots_dark_hz, bad, holds_for.band_rows - 1 + SPILL_ROWS + SPARE_ROWS)
+    dark_hz = dark_as_read(wall_light, spots_dark_hz)
+    blind_hz = 1e9 / dead_time.blind_ns  # blind for half the time
+    bad, reach_rows = wall_light.dead | (dark_hz > blind_hz), holds_for.band_rows - 1 + SPILL_ROWS + SPARE_ROWS
+    halos = read_halos(spots, dead_time, spots_dark_hz, bad | (spots_dark_hz > blind_hz), reach_rows)
     gsf, spots_misfit = fit_gsf(halos.levelled(sensitivity(wall_light, wall.lines is None)), spots.beam_profile)
 
     report("Fitting the timing skew", 0.7)
-    laid = fit_skew(wall_light, pulse, gsf, bad, wall.lines)
+    laid = fit_skew(without_near_peak(wall_light, pulse, bad), pulse, gsf, bad, wall.lines)
     skew_ns, wall_misfit = laid.skew_ns, laid.misfit
     for kind, misfit in (("spots", spots_misfit), ("ladder", timing.misfit), ("wall", wall_misfit)):
         if misfit > POOR_MISFIT:
             logger.warning("The fit misses the %s capture by %.1f times its noise. Check that capture.", kind, misfit)
     calibration = Calibration(
         serial=serial,
-        provenance=Provenance(
-            created=datetime.now(UTC),
-            software=f"ads6311 {version('ads6311')}",
-            spots=len(halos.places),
-            spots_misfit=spots_misfit,
-            ladder_misfit=timing.misfit,
-            wall_misfit=wall_misfit,
-        ),
+        provenance=Provenance.now(len(halos.places), spots_misfit, timing.misfit, wall_misfit),
         holds_for=holds_for,
         gsf=gsf,
         pulse=pulse,
@@ -98,7 +91,7 @@ def _fit(
         exposure_unit_ns=ladder.exposure_unit_ns,
         skew_ns=skew_ns.astype(np.float32),
         bad_pixels=bad,
-        dark_hz=dark_hz,
+        dark_hz=dark_hz.astype(np.float32),
         near_peak=find_near_peak(wall_light, pulse, skew_ns, bad),
         lens=lens,
         bin_edges=bin_edges,

@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ads6311.calibration.captures import TimedCapture
-from ads6311.calibration.fit.counting import Array
+from ads6311.calibration.spad.counting import Array
 from ads6311.calibration.timing import BIN_PERIOD
 
 STEADY = 0.02  # a bin's light is steady if that of the periods on either side differs by less, or by chance

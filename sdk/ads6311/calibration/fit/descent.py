@@ -8,7 +8,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ads6311.calibration.fit.counting import Array
+from ads6311.calibration.spad.counting import Array
 
 OUTLIER_SIGMAS = 3.0  # larger residuals cost in proportion, and not as their square
 MOST_STEPS = 40

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ads6311.calibration.fit.counting import Array
+from ads6311.calibration.spad.counting import Array
 from ads6311_core.geometry import COLS
 
 

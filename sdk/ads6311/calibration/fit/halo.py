@@ -12,12 +12,12 @@ from dataclasses import replace
 import numpy as np
 from scipy import ndimage
 
-from ads6311.calibration.fit.counting import Array
 from ads6311.calibration.fit.field import ANY, SMOOTH, across_field, excess_variance
 from ads6311.calibration.fit.motion import moving_shape
 from ads6311.calibration.fit.shape import LEAST_GLARE, fit_shape, mean_shape
 from ads6311.calibration.fit.spots import Halos
 from ads6311.calibration.gsf import SPILL_ROWS, GlareSpread, hat_weights
+from ads6311.calibration.spad.counting import Array
 from ads6311_core.geometry import COLS, ROWS
 
 GRID = (17, 22)  # sources 12 pixels apart, between which a ring's edge moves a fraction of a pixel

@@ -10,7 +10,6 @@ import numpy as np
 
 from ads6311.calibration.captures import Ladder
 from ads6311.calibration.fit.bins import fit_bin_edges
-from ads6311.calibration.fit.counting import STEPS_PER_BIN, Array, steady_light, undo_dead_time
 from ads6311.calibration.fit.descent import descend
 from ads6311.calibration.fit.rungs import (
     FIRST_GUESS,
@@ -22,12 +21,14 @@ from ads6311.calibration.fit.rungs import (
     running_total,
 )
 from ads6311.calibration.gsf import hat_weights
+from ads6311.calibration.spad.counting import STEPS_PER_BIN, Array, steady_light, undo_dead_time
 from ads6311.calibration.timing import MOST_AFTERPULSE, DeadTime, Pulse
 from ads6311_core.errors import CalibrationError
 
 BEND = 0.1  # the usual change of the log pulse's rise from one knot to the next
 # The leading edge begins and ends, and the tail begins, at these shares of the light.
 FOOT_SHARE, EDGE_SHARE, TAIL_SHARE = 3e-6, 0.02, 0.995
+TAIL_RATE = 0.02  # of its top: a long tail begins here, however much of the light it holds
 FIRST_LIGHT, LAST_LIGHT = 1e-7, 1e-6  # shares of the light that are cut off: under a count from the brightest sign
 PULSES_TOLERANCE = 0.05  # under the ninth that one dead SPAD costs
 GOOD_MISFIT, WORST_MISFIT = 1.3, 10.0
@@ -120,8 +121,9 @@ def _refine(rungs: Rungs, start: Guess) -> Guess:
     bends = np.diff(np.diff(np.eye(knots), axis=0) / gaps[:, None], axis=0)
     bends *= np.minimum(gaps[1:], gaps[:-1])[:, None] / BEND
     hats = hat_weights(start.knots_ns, start.times_ns)
-    afterpulse = start.dead_time.afterpulse + 1e-4  # off its limit, where the fit would see no slope
-    extras = [np.log(start.dead_time.dead_ns), np.log(start.dead_time.rearm_ns), start.falloff, afterpulse]
+    # Off their limits, where the fit would see no slope.
+    afterpulse, leak = start.dead_time.afterpulse + 1e-4, start.leak + 1e-4
+    extras = [np.log(start.dead_time.dead_ns), np.log(start.dead_time.rearm_ns), start.falloff, afterpulse, leak]
     bends = np.pad(bends, ((0, 0), (0, len(extras))))
 
     def unpack(x: Array) -> Guess:
@@ -131,6 +133,7 @@ def _refine(rungs: Rungs, start: Guess) -> Guess:
             np.minimum(x[:knots], 30),
             DeadTime(dead_ns=dead_ns, rearm_ns=rearm_ns, afterpulse=min(abs(x[knots + 3]), MOST_AFTERPULSE)),
             float(np.clip(x[knots + 2], -10, 10)),
+            abs(x[knots + 4]),
         )
 
     def errors(x: Array) -> Array:
@@ -150,8 +153,9 @@ def _fine_knots(rough: Guess, bin_ns: float) -> Array:
     """Close on the leading edge, where the light grows tenfold in a fraction of a bin, and sparse in the tail."""
     arrived = rough.arrived()
     foot_ns, edge_ns, tail_ns = np.interp([FOOT_SHARE, EDGE_SHARE, TAIL_SHARE], arrived / arrived[-1], rough.times_ns)
+    tail_ns = min(tail_ns, rough.knots_ns[rough.log_rate > rough.log_rate.max() + np.log(TAIL_RATE)][-1])
     knots = [max(rough.knots_ns[0], foot_ns - bin_ns)]
     while knots[-1] < rough.knots_ns[-1]:
         gap_ns = bin_ns / 16 if knots[-1] < edge_ns else bin_ns / 3 + max(knots[-1] - tail_ns, 0) / 4
-        knots.append(knots[-1] + min(gap_ns, bin_ns))
+        knots.append(knots[-1] + min(gap_ns, 1.5 * bin_ns))
     return np.array(knots)

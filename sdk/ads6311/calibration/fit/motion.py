@@ -10,8 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage
 
-from ads6311.calibration.fit.counting import Array
 from ads6311.calibration.fit.spots import Halos
+from ads6311.calibration.spad.counting import Array
 from ads6311_core.geometry import COLS, ROWS
 
 SPARE_ROWS = 2  # read beyond the kernel's own, for an edge to move in from

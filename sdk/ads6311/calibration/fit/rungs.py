@@ -7,7 +7,7 @@ from scipy import integrate, ndimage
 
 from ads6311.calibration.captures import Ladder
 from ads6311.calibration.fit.bins import edges_in_bins
-from ads6311.calibration.fit.counting import (
+from ads6311.calibration.spad.counting import (
     QUIET_BINS,
     STEPS_PER_BIN,
     Array,
@@ -21,12 +21,15 @@ from ads6311_core.errors import CalibrationError
 from ads6311_core.geometry import RANGE_M_PER_NS
 
 PULSE_STEP_NS = 0.02
-LONGEST_RETURN_NS = 60.0  # tail and re-arming included
+LONGEST_RETURN_NS = 100.0  # tail and re-arming included
+SHORTEST_CUT_NS = 60.0  # a bin window may cut the tail off, but no sooner than this
 SHORTEST_DEAD_NS, LONGEST_DEAD_NS = 3.0, 40.0  # the chip's is about 9 ns
 RETURN_SIGMAS = 6.0  # never reached by chance in 672 bins
 SATURATED = 0.99  # of the most SPADs that any rung blinds
 MODEL_ERROR = 0.003  # no count is trusted further than this share of itself
 REARM_ERROR = 0.03  # nor further than this once most shots have fired, as no SPAD re-arms quite as modelled
+REARM_BINS = 0.2  # and a sharp echo of re-armed SPADs may come this much early or late
+SOONEST_REARM_NS = 6.0  # two thirds of the usual dead time
 FIRST_GUESS = DeadTime(dead_ns=9, rearm_ns=2)
 
 
@@ -40,6 +43,8 @@ class Guess:
     dead_time: DeadTime
     falloff: float = 0.0
     """The reflector dims as its range to this power."""
+    leak: float = 0.0
+    """Photons a shot from the unit's own window. Its tail lies under the return of every rung alike."""
 
     @property
     def times_ns(self) -> Array:
@@ -93,10 +98,15 @@ class Rungs:
     def residuals(self, guess: Guess, arrived: Array | None = None) -> Array:
         """[bins x rungs, pulses] in sigmas, for the guess's own pulse or for each column of `arrived`."""
         arrived = guess.arrived()[:, None] if arrived is None else arrived
-        at = np.clip((self.edges_ns - guess.knots_ns[0]) / PULSE_STEP_NS, 0, len(arrived) - 1.001)
-        below, share = at.astype(int), (at % 1)[..., None]
-        light = np.diff(arrived[below] * (1 - share) + arrived[below + 1] * share, axis=0)[:, self.range_of]
+
+        def light_between(edges_ns: Array) -> Array:
+            at = np.clip((edges_ns - guess.knots_ns[0]) / PULSE_STEP_NS, 0, len(arrived) - 1.001)
+            below, share = at.astype(int), (at % 1)[..., None]
+            return np.asarray(np.diff(arrived[below] * (1 - share) + arrived[below + 1] * share, axis=0))
+
+        light = light_between(self.edges_ns)[:, self.range_of]
         light *= (self.gain * (self.ranges_m[self.range_of] / self.ranges_m[0]) ** -guess.falloff)[:, None]
+        light += guess.leak * light_between(self.edges_ns[:, :1] + self.ranges_m[0] / RANGE_M_PER_NS) / arrived[-1]
         steps = np.diff(self.edges_ns[:, :1, None], axis=0) / self.bin_ns
         light += steady_light(self.ambient / self.shots, guess.dead_time, self.bin_ns)[:, None] * steps
         # The counts that really came before, so that a near-range peak blinds the shots that it did blind.
@@ -106,15 +116,23 @@ class Rungs:
         widths = np.diff(edges_in_bins(self._first_bin - memory, memory + seen.shape[1], self._bin_edges))
         before = before.T[..., None] / self.shots
         model = self.shots * expected_counts(light, before, guess.dead_time, self.bin_ns, widths)
-        rearmed = np.cumsum(seen, 1) - seen > 0.9 * self.shots
-        misfiled = self.edge_doubt * ndimage.maximum_filter1d(np.maximum(seen - self.ambient[:, None], 0), 3)
-        doubt = np.where(rearmed, REARM_ERROR, MODEL_ERROR) ** 2 * seen + misfiled**2 / (seen + misfiled / 2 + 1)
-        weight = 2 * self.usable / np.sqrt(1 + doubt)
         # The root of a Poisson count has variance 1/4, and these offsets keep its mean true at a few counts.
-        sigmas: Array = (np.sqrt(np.maximum(model, 0) + 1 / 8) - np.sqrt(seen.T + 3 / 8)[..., None]) * weight.T[
-            ..., None
-        ]
-        return sigmas.reshape(-1, arrived.shape[1])
+        errors = np.sqrt(np.maximum(model, 0) + 1 / 8) - np.sqrt(seen.T + 3 / 8)[..., None]
+        return np.asarray(2 * errors * self._trust().T[..., None]).reshape(-1, arrived.shape[1])
+
+    def _trust(self) -> Array:
+        """[rungs, bins]: each count's own noise over all its error, the model's included."""
+        seen = self.counts[:, self.first :]
+        fired = np.minimum((np.cumsum(seen, 1) - seen) / self.shots, 1)
+        lag = max(round(SOONEST_REARM_NS / self.bin_ns) - 1, 1)
+        rearming = np.pad(fired, ((0, 0), (lag, 0)))[:, :-lag]
+        # Counts that may belong in the next bin.
+        moved = np.hypot(
+            self.edge_doubt * ndimage.maximum_filter1d(np.maximum(seen - self.ambient[:, None], 0), 3),
+            REARM_BINS * rearming * ndimage.morphological_gradient(seen, (1, 3)),
+        )
+        doubt = np.where(fired > 0.9, REARM_ERROR, MODEL_ERROR) ** 2 * seen + moved**2 / (seen + moved / 2 + 1)
+        return np.asarray(self.usable / np.sqrt(1 + doubt))
 
 
 def _find_return(counts: Array, gain: Array, bin_ns: float) -> tuple[int, int]:
@@ -134,6 +152,7 @@ def _find_return(counts: Array, gain: Array, bin_ns: float) -> tuple[int, int]:
     lit = lit[np.abs(lit - peak) < longest]
     first = lit[0] - 2
     end = min(max(lit[-1] + 8, first + memory_bins(FIRST_GUESS, bin_ns)), first + longest)
+    end = min(end, max(counts.shape[1] - QUIET_BINS, first + round(SHORTEST_CUT_NS / bin_ns)))
     if first < 0 or end + QUIET_BINS > counts.shape[1]:
         raise CalibrationError("The ladder's return is too near an end of its bins. Widen the bin window.")
     return int(first), int(end)

@@ -3,9 +3,9 @@
 import numpy as np
 from scipy import linalg, ndimage, sparse
 
-from ads6311.calibration.fit.counting import Array
 from ads6311.calibration.fit.spots import Halos
 from ads6311.calibration.gsf import KERNEL_COLS
+from ads6311.calibration.spad.counting import Array
 from ads6311_core.geometry import COLS
 
 LEAST_GLARE = 1e-10

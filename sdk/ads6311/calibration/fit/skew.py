@@ -7,11 +7,11 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
-from ads6311.calibration.fit.counting import Array
 from ads6311.calibration.fit.wall import MOST_SKEW_NS, WallLight
 from ads6311.calibration.fit.white import fit_field, fit_power, fit_white, lambert
 from ads6311.calibration.gsf import KERNEL_COLS, GlareSpread, hat_weights
 from ads6311.calibration.illumination import illuminate
+from ads6311.calibration.spad.counting import Array
 from ads6311.calibration.timing import Pulse
 from ads6311_core.errors import CalibrationError
 from ads6311_core.geometry import COLS, ROWS, SEGMENT_COLS

@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ads6311.calibration.captures import Spots
-from ads6311.calibration.fit.counting import Array, steady_light
 from ads6311.calibration.gsf import KERNEL_COLS
+from ads6311.calibration.spad.counting import Array, steady_light
 from ads6311.calibration.timing import DeadTime
 from ads6311_core.errors import CalibrationError
 from ads6311_core.geometry import COLS, ROWS

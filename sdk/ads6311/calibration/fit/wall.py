@@ -6,17 +6,16 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
-from scipy import interpolate, ndimage
+from scipy import ndimage
 
 from ads6311.calibration.captures import Wall
 from ads6311.calibration.fit.bins import edges_in_bins
-from ads6311.calibration.fit.counting import QUIET_BINS, Array, steady_light, undo_dead_time
-from ads6311.calibration.model import NearPeak
+from ads6311.calibration.spad.counting import QUIET_BINS, Array, steady_light, undo_dead_time
 from ads6311.calibration.timing import BIN_PERIOD, DeadTime, Pulse
 from ads6311_core.errors import CalibrationError
-from ads6311_core.geometry import COLS, RANGE_M_PER_NS, ROWS, SEGMENT_COLS
+from ads6311_core.geometry import COLS, RANGE_M_PER_NS, ROWS, SEGMENT_COLS, SPADS_PER_SIDE
 from ads6311_drivers.decode.scan import plan_readout
-from ads6311_drivers.settings.model import Settings
+from ads6311_drivers.settings.lines import LaserLines
 
 MOST_SKEW_NS = 3.0  # real units show about one bin
 FAINTEST_COUNTS = 50  # time a pixel to about 0.2 ns
@@ -28,11 +27,6 @@ HOT_RATIO = 10.0  # times the background of its neighbours
 SENSITIVITY_COLS = 41  # a parabola still follows the wall's light over this many
 ODD_SENSITIVITY = 0.3  # further from its neighbours, a pixel is broken or sees a mark on the wall
 MEDIAN_CHI2 = 0.455  # of one degree of freedom
-SKEW_STEP_NS = 0.02  # pixels whose skew rounds to the same step are summed before they are moved
-NEAR_PEAK_SIGMAS = 8.0  # in one bin, summed over all pixels
-LEAST_NEAR_PEAK = 1e-5  # photons a shot and bin; less is under a count in any frame
-WALL_FOOT = 1e-3  # of the wall's light: so little may be its own leading edge, and does no harm
-NEAR_PEAK_OVERLAP = 0.1  # of its top: a peak still this high where the wall begins runs into it
 
 
 @dataclass(frozen=True)
@@ -54,6 +48,8 @@ class WallLight:
     dead: NDArray[np.bool_]
     unread: NDArray[np.bool_]
     """The gaps between the laser lines."""
+    off_grid: NDArray[np.bool_]
+    """The pixels that are read with some SPADs of the row below."""
     bin_ns: float
     """The mean width of a bin."""
 
@@ -66,18 +62,18 @@ def flux_window_ns(pulse: Pulse) -> tuple[float, float]:
 def read_wall(wall: Wall, pulse: Pulse, dead_time: DeadTime, bin_edges: Array | None = None) -> WallLight:
     """Undo dead time, and check that the wall is there and well exposed."""
     flight_ns = np.where(np.isfinite(wall.range_m) & (wall.range_m > 0), wall.range_m / RANGE_M_PER_NS, np.nan)
-    lines = wall.lines
-    unread = np.zeros((ROWS, COLS), bool)
-    if lines:
-        unread = plan_readout(Settings(roi=lines.roi())).channel.repeat(SEGMENT_COLS, 1) < 0
+    readout = plan_readout((wall.lines or LaserLines.level()).whole_scan)
+    unread, off_grid = np.repeat([readout.channel < 0, readout.spad_rows % SPADS_PER_SIDE > 0], SEGMENT_COLS, 2)
     flight_ns[unread] = np.nan
     rise_ns, fall_ns = flux_window_ns(pulse)
     # The grazing corners of a very wide lens may see the wall beyond the last bin.
-    latest_ns = (wall.first_bin + wall.histograms.shape[2] - QUIET_BINS) * wall.bin_ns - pulse.end_ns - MOST_SKEW_NS
+    most_bins = wall.histograms.shape[2] - QUIET_BINS
+    latest_ns = (wall.first_bin + most_bins) * wall.bin_ns - pulse.quantile_ns(0.999) - MOST_SKEW_NS
     flight_ns[(flight_ns > latest_ns) | (flight_ns + rise_ns < wall.first_bin * wall.bin_ns)] = np.nan
     if np.isnan(flight_ns).mean() > 0.5:
         raise CalibrationError("The wall's range_m lies outside its bins for most pixels. Give it in metres.")
     bins = math.floor((np.nanmax(flight_ns) + pulse.end_ns + MOST_SKEW_NS) / wall.bin_ns) - wall.first_bin
+    bins = min(bins, most_bins)
     bin_edges = np.zeros(BIN_PERIOD) if bin_edges is None else bin_edges
     edges = edges_in_bins(wall.first_bin, wall.histograms.shape[2], bin_edges)
     edges_ns = edges[: bins + 1] * wall.bin_ns
@@ -108,14 +104,22 @@ def read_wall(wall: Wall, pulse: Pulse, dead_time: DeadTime, bin_edges: Array | 
     dead = np.isfinite(flight_ns) & (flux < DEAD_SHARE * around) & (around - flux > DEAD_SIGMAS * noise)
     # Its neighbours cannot show up a pixel amid a dead patch, but it counts nothing at all.
     dead |= np.isfinite(flight_ns) & ~wall.histograms.any(2)
-    return WallLight(light, armed * wall.shots, background, flux, flight_ns, edges_ns, dead, unread, wall.bin_ns)
+    return WallLight(
+        light, armed * wall.shots, background, flux, flight_ns, edges_ns, dead, unread, off_grid, wall.bin_ns
+    )
 
 
-def hot_rates(wall: WallLight) -> Array:
-    """[192, 256]: dark events a second where they far outshine the room, else 0. Such a pixel can clip a grey frame."""
+def dark_as_read(wall: WallLight, grey_hz: Array) -> Array:
+    """[192, 256]: dark events a second, from those that grey frames show on the pixel grid.
+
+    The wall tells whether a slot off the grid holds a hot SPAD of either row, and shows pixels so hot that they clip.
+    """
     room = ndimage.median_filter(wall.background, 5, mode="mirror")
     hot = wall.background > HOT_RATIO * room + 1 / np.median(wall.shots[..., 0])
-    return np.where(hot, (wall.background - room) / wall.bin_ns * 1e9, 0)
+    wall_hz = (wall.background - room) / wall.bin_ns * 1e9
+    below_hz = np.where(wall.off_grid, np.vstack([grey_hz[1:], grey_hz[-1:]]), grey_hz)
+    dark_hz = np.clip(wall_hz, np.minimum(grey_hz, below_hz), np.maximum(grey_hz, below_hz))
+    return np.asarray(np.maximum(dark_hz, hot * wall_hz))
 
 
 def sensitivity(wall: WallLight, level_lines: bool = True) -> Array:
@@ -137,51 +141,3 @@ def sensitivity(wall: WallLight, level_lines: bool = True) -> Array:
     chi2 = np.median((excess**2 / variance)[plain]) / MEDIAN_CHI2
     spread = max(chi2 - 1, 0) * np.median(variance[plain])
     return np.asarray(np.exp(excess * plain * spread / (spread + variance)))
-
-
-def find_near_peak(wall: WallLight, pulse: Pulse, skew_ns: Array, bad: NDArray[np.bool_]) -> NearPeak | None:
-    """The light that comes before any of the wall's can, if there is some."""
-    clear_ns = np.nanmin(wall.flight_ns) + pulse.start_ns - wall.bin_ns
-    first_bin = round(wall.edges_ns[0] / wall.bin_ns)
-    even_ns = np.arange(first_bin, math.floor(clear_ns / wall.bin_ns) + 1) * wall.bin_ns
-    if len(even_ns) < 2:
-        return None
-    sound = ~bad & ~wall.unread
-    weight = sound / (wall.background + np.median(wall.background) + 1e-9)
-    weight /= weight.sum()
-    held = np.searchsorted(wall.edges_ns, clear_ns + skew_ns.max()) + 2
-    arrived = np.cumsum(np.pad(wall.light[..., :held], ((0, 0), (0, 0), (1, 0))), 2)
-    shape = np.diff(_at_zero_skew(arrived, wall, weight, skew_ns, even_ns))
-    shots = np.median(wall.shots[..., 0])
-    noise = np.sqrt((weight**2 * (wall.background + 1 / shots)).sum() / shots)
-    real = np.flatnonzero(shape > max(NEAR_PEAK_SIGMAS * noise, LEAST_NEAR_PEAK))
-    if not real.size:
-        return None
-    if shape[-1] > max(NEAR_PEAK_OVERLAP * shape.max(), WALL_FOOT * np.median(wall.flux)):
-        raise CalibrationError(
-            "The wall's return runs into light that comes before it, such as the near-range peak. "
-            "Check its range_m, and move the wall back: to 3 m, and 15 cm more for each ns of pulse over 3."
-        )
-    span = slice(real[0], real[-1] + 1)
-    shape = np.maximum(shape[span], 0)
-    edges = np.arange(arrived.shape[2])
-    at = np.interp(even_ns[[span.start, span.stop]] + skew_ns[..., None], wall.edges_ns[edges], edges)
-    early, late = (np.take_along_axis(arrived, np.minimum(at.astype(int) + n, edges[-1]), 2) for n in (0, 1))
-    flux = np.diff(early + at % 1 * (late - early))[..., 0]
-    variance = (np.maximum(flux, shape.sum()) + wall.background * len(shape)) / shots
-    # A pixel keeps only as much of its difference from its neighbours as is not noise.
-    around = ndimage.uniform_filter(np.where(sound, flux, shape.sum()), 5)
-    spread = max(np.mean(((flux - around) ** 2 - variance)[sound]), 0)
-    flux = around + sound * (flux - around) * spread / (spread + variance)
-    return NearPeak(flux=np.maximum(flux, 0) * ~bad, shape=np.pad(shape / shape.sum(), (first_bin + span.start, 0)))
-
-
-def _at_zero_skew(arrived: Array, wall: WallLight, weight: Array, skew_ns: Array, times_ns: Array) -> Array:
-    """The pixels' weighted light [192, 256, edges] by those times. Straight lines between the edges would widen it."""
-    edges_ns, total = wall.edges_ns[: arrived.shape[2]], np.zeros(len(times_ns))
-    steps = np.rint(skew_ns / SKEW_STEP_NS)
-    for step in np.unique(steps):
-        alike = steps == step
-        curve = interpolate.CubicSpline(edges_ns, weight[alike] @ arrived[alike])
-        total += curve(np.clip(times_ns + step * SKEW_STEP_NS, edges_ns[0], edges_ns[-1]))
-    return total

@@ -5,9 +5,9 @@ from numpy.polynomial import legendre
 from numpy.typing import NDArray
 from scipy import ndimage
 
-from ads6311.calibration.fit.counting import Array
 from ads6311.calibration.fit.wall import ODD_SENSITIVITY, WallLight
 from ads6311.calibration.illumination import Illumination
+from ads6311.calibration.spad.counting import Array
 from ads6311_core.geometry import COLS, RANGE_M_PER_NS, ROWS, SEGMENT_COLS
 from ads6311_drivers.settings.roi import BANDS
 

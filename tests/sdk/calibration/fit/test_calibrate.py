@@ -6,8 +6,9 @@ import numpy as np
 import pytest
 
 from ads6311.calibration.fit import calibrate
+from ads6311.calibration.fit.near_peak import find_near_peak
 from ads6311.calibration.fit.skew import fit_skew
-from ads6311.calibration.fit.wall import find_near_peak, read_wall
+from ads6311.calibration.fit.wall import read_wall
 from ads6311_core.errors import CalibrationError
 from ads6311_drivers.settings.model import Settings
 from ads6311_sim import VirtualModule

@@ -50,7 +50,7 @@ def test_uneven_bins_are_measured_and_leave_no_ripple_in_the_pulse(make_ladder):
     fit, t_ns = fit_ladder(shifted, late), np.arange(9, 12, 0.01)
     edge = (skewed(t_ns) > 1e-5) & (skewed(t_ns) < 0.1)
     np.testing.assert_allclose(fit.pulse.cdf(t_ns)[edge], skewed(t_ns)[edge], rtol=0.1)
-    assert 0.9 < fit.misfit < 1.1
+    assert 0.85 < fit.misfit < 1.1  # lower, if it had to doubt the edges
 
 
 def test_even_bins_are_left_even(ladder):

@@ -3,8 +3,8 @@ import pytest
 from scipy import stats
 
 from ads6311.calibration import DeadTime, Pulse
-from ads6311.calibration.fit import counting
-from ads6311.calibration.fit.pileup import tabulate_pileup
+from ads6311.calibration.spad import counting
+from ads6311.calibration.spad.pileup import tabulate_pileup
 
 BIN_NS = 1e3 / 330 / 4
 DEAD_TIME = DeadTime(dead_ns=8.8, rearm_ns=1.7)

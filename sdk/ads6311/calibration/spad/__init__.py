@@ -1,0 +1,1 @@
+"""How a SPAD counts light: dead time, and the pile-up that it causes."""
