@@ -7,6 +7,7 @@ import argparse
 import secrets
 from collections import defaultdict
 from typing import NamedTuple
+from urllib.parse import urlencode
 
 from harness import finish, heading, row
 
@@ -24,14 +25,14 @@ class Result(NamedTuple):
     paper_wrong: int
 
 
-def run(model: str, unit: int, modes: list[str], places: range) -> dict[str, dict[int, Result]]:
-    """By mode and place."""
-    with ads6311.SimulatedSensor(f"sim://stop-sign?model={model}&unit={unit}") as sensor:
+def run(query: str, modes: list[str], places: range) -> dict[str, dict[int, Result]]:
+    """By mode and place, for the unit that an address's query names."""
+    with ads6311.SimulatedSensor(f"sim://stop-sign?{query}") as sensor:
         calibration = sensor.find_calibration()
     ours, paper = ads6311.Deglarer(calibration), ads6311.Deglarer(calibration, "paper")
     results = defaultdict(dict)
     for place in places:
-        with ads6311.SimulatedSensor(f"sim://place-{place}?model={model}&unit={unit}") as sensor:
+        with ads6311.SimulatedSensor(f"sim://place-{place}?{query}") as sensor:
             truth = sensor.truth()
             for mode in modes:
                 sensor.configure(ads6311.Settings(mode=mode))
@@ -66,13 +67,15 @@ if __name__ == "__main__":
     parser.add_argument("--model", choices=MODELS, help="default: both")
     parser.add_argument("--mode", choices=MODES, help="default: both")
     parser.add_argument("--unit", type=int, default=0, help="the simulated unit's number (default: 0)")
+    parser.add_argument("--lines", help="a ROI memory file, or level (default: the unit's own)")
     asked = parser.parse_args()
     if asked.count < 1 or asked.seed < 0 or asked.unit < 0:
         parser.error("--count must be 1 or more, and --seed and --unit 0 or more")
     print(f"Simulated places: --seed {asked.seed} --count {asked.count} --unit {asked.unit}", flush=True)
     places, modes = range(asked.seed, asked.seed + asked.count), [asked.mode] if asked.mode else list(MODES)
     for model in [asked.model] if asked.model else MODELS:
-        for mode, results in run(model, asked.unit, modes, places).items():
+        query = urlencode({"model": model, "unit": asked.unit} | ({"lines": asked.lines} if asked.lines else {}))
+        for mode, results in run(query, modes, places).items():
             heading(f"Model {model}, {mode} mode")
             report(results)
     finish()

@@ -2,10 +2,14 @@
 
 import dataclasses
 
+import numpy as np
+
 from ads6311.calibration import Calibration
+from ads6311.calibration.illumination import illuminate
 from ads6311.sources.base import Progress
 from ads6311.sources.simulated import SimulatedSensor
 from ads6311_core.files import FilePath
+from ads6311_core.geometry import SEGMENT_COLS
 from ads6311_drivers.settings.model import Settings
 from ads6311_sim import Unit
 from ads6311_sim.address import Address
@@ -14,9 +18,11 @@ from ads6311_sim.optics.unit import DeadTime
 from ads6311_sim.scene.world import Subject
 from ads6311_sim.twin import measured_near_peak, measured_unit
 
+_MIDDLE = np.s_[84:108, 116:140]  # where the lens passes all of its light
+
 
 def unit_of(calibration: Calibration, seed: int = 0) -> Unit:
-    """The simulated unit that has this glare, pulse, dead time, skew, lens and pixels. `seed` chooses its noise."""
+    """The simulated unit that has this glare, pulse, dead time, skew, lens, laser and pixels. `seed` is for noise."""
     known, peak, bin_ns = calibration.pulse, calibration.near_peak, calibration.holds_for.bin_width_s * 1e9
     pulse = MeasuredPulse(start_ns=known.start_ns, step_ns=known.step_ns, arrived=known.arrived.astype(float))
     return measured_unit(
@@ -31,8 +37,22 @@ def unit_of(calibration: Calibration, seed: int = 0) -> Unit:
         near_peak=measured_near_peak(peak.flux, peak.shape, bin_ns, pulse) if peak else None,
         lens=calibration.lens.model_dump() if calibration.lens else None,
         exposure_unit_ns=calibration.exposure_unit_ns,
+        lines=calibration.lines,
+        bin_widths=calibration.bin_widths,
+        channel_power=calibration.channel_power,
+        white_flux=_white_amid_beam(calibration),
+        pulse_width_ns=calibration.holds_for.pulse_width_ns,
         seed=seed,
     )
+
+
+def _white_amid_beam(calibration: Calibration) -> float | None:
+    """Photons a shot from white at 1 m, near the axis, at the top of an average channel's beam."""
+    if calibration.white_flux is None:
+        return None
+    profile = calibration.gsf.beam_profile
+    beam = illuminate(calibration.lines, profile / profile.max(), calibration.channel_power).own_beam
+    return float(np.median((calibration.white_flux / beam.repeat(SEGMENT_COLS, 1))[_MIDDLE]))
 
 
 class Twin(SimulatedSensor):

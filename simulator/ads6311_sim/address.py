@@ -3,19 +3,21 @@
 import dataclasses
 import re
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, NamedTuple
 from urllib.parse import parse_qsl, unquote
 
 from ads6311_core.errors import InputError
 from ads6311_core.files import FilePath
 from ads6311_core.model import choices
+from ads6311_drivers.settings.lines import LaserLines
 from ads6311_drivers.settings.model import Settings
 from ads6311_sim.module import TROUBLES, VirtualModule
 from ads6311_sim.optics.unit import Unit
 from ads6311_sim.scene.world import Subject
 
 SCHEME = "sim://"
-_SINGLE, _REPEATED = ("unit", "model", "mode", "temperature_c"), ("defect", "fault")
+_SINGLE, _REPEATED = ("unit", "model", "mode", "lines", "temperature_c"), ("defect", "fault")
 
 
 class Trouble(NamedTuple):
@@ -36,6 +38,7 @@ class Address:
     serial: str | None = None
     """In place of the unit's own."""
     model: str | None = None
+    lines: LaserLines | None = None
     temperature_c: float | None = None
 
     @classmethod
@@ -51,7 +54,7 @@ class Address:
 
     def build(self, **module_options: Any) -> VirtualModule:
         """A new module with the defects and faults. The options are those of `VirtualModule`."""
-        options: dict[str, Any] = {"serial": self.serial, "model": self.model, "temperature_c": self.temperature_c}
+        options = {name: getattr(self, name) for name in ("serial", "model", "lines", "temperature_c")}
         module = VirtualModule(self.scene, self.unit, **options | module_options)
         for trouble in self.troubles:
             module.inject(*trouble)
@@ -84,8 +87,15 @@ def parse(address: str) -> Address:
         options.get("mode"),
         tuple(troubles),
         model=options.get("model"),
+        lines=_lines(address, options["lines"]) if "lines" in options else None,
         temperature_c=None if temperature is None else float(temperature),
     )
+
+
+def _lines(address: str, name: str) -> LaserLines:
+    if not name:
+        raise InputError(f"{address} names no laser lines. Give a ROI memory file, or lines=level.")
+    return LaserLines.level() if name == "level" else LaserLines.load(Path(name).expanduser())
 
 
 def _trouble(address: str, text: str) -> Trouble:

@@ -8,6 +8,7 @@ from ads6311_core.files import FilePath
 from ads6311_core.model import choices
 from ads6311_drivers.device import Device, Openers
 from ads6311_drivers.links import Tap
+from ads6311_drivers.settings.lines import LaserLines
 from ads6311_drivers.settings.model import Settings
 from ads6311_drivers.spec.wire import WireFormat
 from ads6311_sim import defects
@@ -59,7 +60,8 @@ class VirtualModule:
     `unit` is a number, which draws the same unit each time, or a `Unit`. `dirt` adds glare that a calibration of the
     clean unit does not know. `xclk_mhz` is the board's reference clock. `threads` (default: one a core) changes no
     result. `clock=RealTimeClock()` runs it in real time. `board` is a key of `BOARDS`. `model` is "ideal" or "kit", for
-    a unit that is drawn. `temperature_c` is the module's own: by default a random place's, or else the bench's.
+    a unit that is drawn. `lines` take the place of its laser lines. `temperature_c` is the module's own: by default a
+    random place's, or else the bench's.
 
     `control`, `data` and `uart` are its links, and `spi` and `i2c` its pins. `mcu` and `chip` let a test look inside.
     """
@@ -76,11 +78,14 @@ class VirtualModule:
         board: str = "Demo4v3",
         serial: str | None = None,
         model: str | None = None,
+        lines: LaserLines | None = None,
         temperature_c: float | None = None,
     ) -> None:
         if board not in BOARDS:
             raise InputError(f"There is no simulated board {board!r}. Use one of: {', '.join(BOARDS)}.")
         unit, subject = find_unit(unit, model), find_scene(scene)
+        if lines:
+            unit = dataclasses.replace(unit, lines=None if lines == LaserLines.level() else lines)
         if temperature_c is None and isinstance(subject, Place):
             temperature_c = subject.temperature_c
         if temperature_c is not None:
@@ -109,13 +114,15 @@ class VirtualModule:
         """When the scene was last changed."""
 
     def open_device(self, settings: Settings | None = None, *, tap: Tap | None = None) -> Device:
-        """The ordinary driver, on this module's links and within its limits. Nothing is powered yet."""
+        """The ordinary driver, with this module's links, limits and laser lines. Nothing is powered yet."""
         tap = tap or Tap()
         control, data = tap.control(self.control), tap.data(self.data)
         reopen = Openers(lambda: control, lambda: data, lambda: self.uart)
-        return Device(
+        device = Device(
             control, data, self.clock, self.serial, limits=self.limits, settings=settings, uart=self.uart, reopen=reopen
         )
+        device.follow(self.unit.lines)
+        return device
 
     def inject(self, name: str, after_s: float = 0, **options: object) -> None:
         """Make a defect or a fault set in, this long from now on the module's clock. Only faults have options."""

@@ -9,9 +9,10 @@ from numpy.typing import NDArray
 
 from ads6311_core.errors import InputError
 from ads6311_core.geometry import COLS, ROWS, SPADS_PER_SIDE
+from ads6311_drivers.spec.registers import SLOTS
 from ads6311_sim.chip.program import Program
-from ads6311_sim.optics.light import Light, pixel_row
-from ads6311_sim.optics.roll import Roll
+from ads6311_sim.optics.light import Light
+from ads6311_sim.optics.roll import Aim, Roll
 from ads6311_sim.optics.stage import Optics
 from ads6311_sim.optics.unit import Unit
 from ads6311_sim.scene.lens import SPAD_ROWS, spad_rays
@@ -25,7 +26,10 @@ _RAYS = SPADS_PER_SIDE**2
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Truth:
-    """Each array is [192, 256], from a pixel's nine rays. Ranges are radial, and NaN where no ray meets anything."""
+    """Each array is [192, 256], from the nine rays that the pixel reads.
+
+    Ranges are radial, and NaN where no ray meets anything.
+    """
 
     range_m: NDArray[np.float32]
     """The mean, weighted by the light that each ray returns."""
@@ -103,33 +107,45 @@ def find_truth(optics: Optics, program: Program | None, zones_ns: Mapping[int, i
 
 
 def _assemble(optics: Optics, program: Program | None, time_s: float, zones_s: Mapping[int, float]) -> Truth:
-    whole, counts = optics.at(time_s), np.zeros((3, ROWS, COLS), np.float32)
-    view = whole.view
+    whole, counts = optics.at(time_s).view, np.zeros((3, ROWS, COLS), np.float32)
+    images = [
+        image.reshape(ROWS, SPADS_PER_SIDE, COLS, SPADS_PER_SIDE).transpose(1, 3, 0, 2).reshape(_RAYS, ROWS, COLS)
+        for image in _images(whole, optics.unit)
+    ]
+    kept = np.full((ROWS, COLS), SLOTS)
     for zone, rolls in enumerate(program.zones if program else ()):
         seen = optics.at(zones_s.get(zone, time_s), rolls)
         for roll in {roll.aim: roll for roll in rolls}.values():
-            _add_counts(seen.light(roll.aim), roll, counts)
-        if seen is not optics:
-            rows = np.unique([_spad_rows(strip.spad_row) for roll in rolls for strip in roll.aim.strips])
-            rows = rows[(rows >= seen.view.top) & (rows < seen.view.top + len(seen.view.flux))]
-            for image, part in zip(_images(view), _images(seen.view), strict=True):
-                image[rows] = part[rows - seen.view.top]
-    return _judge(view, counts, optics.unit)
+            pixels, tops, cols = _keep(roll.aim, kept)
+            rows = tops // SPADS_PER_SIDE
+            counts[:, rows, cols] = _counts(seen.light(roll.aim), roll)[:, pixels]
+            if seen is not optics or (tops % SPADS_PER_SIDE).any():
+                down, across = np.divmod(np.arange(_RAYS)[:, None], SPADS_PER_SIDE)
+                rays = np.minimum(tops + down, SPAD_ROWS - 1) - seen.view.top, SPADS_PER_SIDE * cols + across
+                for image, part in zip(images, _images(seen.view, optics.unit), strict=True):
+                    image[:, rows, cols] = part[rays]
+    return _judge(images, whole.names, counts, optics.unit)
 
 
-def _spad_rows(top: int) -> NDArray[np.intp]:
-    return (SPADS_PER_SIDE * pixel_row(top) if top < SPAD_ROWS else SPAD_ROWS) + np.arange(SPADS_PER_SIDE)
+def _keep(aim: Aim, kept: NDArray[np.int64]) -> tuple[NDArray[np.intp], NDArray[np.intp], NDArray[np.intp]]:
+    """Those of a roll's pixels that are nearer the middle of their line than any reading so far, as in a frame.
+
+    Gives their indices, first SPAD rows and columns, and notes in `kept` how near they are.
+    """
+    tops, cols = aim.places
+    off_middle = np.abs(2 * (np.arange(aim.pixels) * SLOTS // aim.pixels) - (SLOTS - 1))
+    pixels = np.flatnonzero(tops < SPAD_ROWS)
+    pixels = pixels[off_middle[pixels] < kept[tops[pixels] // SPADS_PER_SIDE, cols[pixels]]]
+    kept[tops[pixels] // SPADS_PER_SIDE, cols[pixels]] = off_middle[pixels]
+    return pixels, tops[pixels], cols[pixels]
 
 
-def _images(view: View) -> tuple[NDArray[Any], ...]:
-    return view.range_m, view.flux, view.label, view.sheeting, view.person
+def _images(view: View, unit: Unit) -> tuple[NDArray[Any], ...]:
+    return view.range_m, view.flux, view.label, view.sheeting, view.person, spad_rays(unit.lens)[view.top :, :, 0]
 
 
-def _judge(view: View, counts: NDArray[np.float32], unit: Unit) -> Truth:
-    range_m, flux, label, sheeting, person, axial = (
-        image.reshape(ROWS, SPADS_PER_SIDE, COLS, SPADS_PER_SIDE).transpose(1, 3, 0, 2).reshape(_RAYS, ROWS, COLS)
-        for image in (*_images(view), spad_rays(unit.lens)[..., 0])
-    )
+def _judge(images: list[NDArray[Any]], names: tuple[str, ...], counts: NDArray[np.float32], unit: Unit) -> Truth:
+    range_m, flux, label, sheeting, person, axial = images
     hit = label >= 0
     weight = hit * (flux.astype(np.float64) + 1e-30)  # a perfectly black surface still has a range
     chief = np.argmax([(weight * (label == own)).sum(axis=0) for own in label], axis=0)[None]
@@ -144,7 +160,7 @@ def _judge(view: View, counts: NDArray[np.float32], unit: Unit) -> Truth:
         reflectivity=(flux * np.nan_to_num(range_m) ** 2 / (WHITE_FLUX_AT_1_M * vignetting(axial))).mean(axis=0),
         focus_px=int(unit.focus is not None),
         label=np.take_along_axis(label, chief, 0)[0],
-        names=view.names,
+        names=names,
         sheeting=np.logical_or.reduce(sheeting),
         person=np.take_along_axis(person, chief, 0)[0],
         direct_counts=direct,
@@ -153,10 +169,7 @@ def _judge(view: View, counts: NDArray[np.float32], unit: Unit) -> Truth:
     )
 
 
-def _add_counts(light: Light, roll: Roll, counts: NDArray[np.float32]) -> None:
-    direct, start = roll.pulses * light.direct[:, roll.aim.spads].sum(axis=1), 0
-    values = np.stack([direct, roll.shots * light.glare, roll.shots * light.background])
-    for row, col, cols in roll.aim.strips:
-        if row < SPAD_ROWS:
-            counts[:, pixel_row(row), col : col + cols] = values[:, start : start + cols]
-        start += cols
+def _counts(light: Light, roll: Roll) -> NDArray[np.float32]:
+    """[3, pixels]: direct, glare and ambient."""
+    direct = roll.pulses * light.direct[:, roll.aim.spads].sum(axis=1)
+    return np.stack([direct, roll.shots * light.glare, roll.shots * light.background])

@@ -2,17 +2,19 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ads6311_core.geometry import COLS, ROWS
+from ads6311_drivers.settings.lines import LaserLines
 from ads6311_sim.halo import Halo, Lobe
-from ads6311_sim.optics.laser import PULSE_STEP_NS, MeasuredBeam, MeasuredPulse, arrival_curve
+from ads6311_sim.optics.laser import NOMINAL_WIDTH_NS, PULSE_STEP_NS, MeasuredBeam, MeasuredPulse, arrival_curve
 from ads6311_sim.optics.unit import BLIND_HZ, DeadTime, NearPeak, Unit
 from ads6311_sim.scene.lens import Lens
 from ads6311_sim.scene.shapes import Floats
+from ads6311_sim.scene.world import WHITE_FLUX_AT_1_M
 
 _HOT_HZ = 1e6  # a bad pixel that counts less than this in the dark is dead; one that counts more is blind
 _LEAST_PATH = 0.005  # of the near-range peak: weaker paths are the noise of its fit
@@ -55,18 +57,28 @@ def measured_unit(
     near_peak: NearPeak | None = None,
     lens: Mapping[str, float] | None = None,
     exposure_unit_ns: float | None = None,
+    lines: LaserLines | None = None,
+    bin_widths: Floats | None = None,
+    channel_power: Floats | None = None,
+    white_flux: float | None = None,
+    pulse_width_ns: float | None = None,
     seed: int = 0,
 ) -> Unit:
     """From a calibration's arrays. `seed` chooses the noise.
 
     `glare_modes` is [modes, odd rows, 511] and `glare_weights` [grid rows, grid columns, modes]. `beam_profile` runs
-    from 3 rows above a band to 3 below it. The rest are [192, 256]. A calibration knows neither the laser's power nor
-    the pixels' efficiency, so those are nominal, as is a lens that is not given.
+    from 3 rows above a band to 3 below it. `white_flux` is the photons a shot from white at 1 m on the axis, at that
+    trigger width. The other images are [192, 256]. What is not given is nominal, as is the pixels' efficiency.
     """
     lobes = (
         Lobe(_Mode(mode), 1.0, strength=_Grid(glare_weights[..., index])) for index, mode in enumerate(glare_modes)
     )
     dead = bad_pixels & (dark_hz < _HOT_HZ)
+    power = 1.0
+    if white_flux:
+        strength = white_flux / WHITE_FLUX_AT_1_M
+        power = strength * NOMINAL_WIDTH_NS / (pulse_width_ns or NOMINAL_WIDTH_NS)
+        near_peak = near_peak and replace(near_peak, flux=near_peak.flux / np.float32(strength))
     return Unit(
         seed=seed,
         lens=Lens(**(lens or {})),
@@ -79,6 +91,10 @@ def measured_unit(
         dark_hz=np.where(dead, 0, np.minimum(dark_hz, 100 * BLIND_HZ)).astype(np.float32),
         skew_ns=np.asarray(skew_ns, np.float32),
         exposure_unit_ns=exposure_unit_ns or Unit.exposure_unit_ns,
+        laser_power=power,
+        lines=lines,
+        bin_widths=Unit.bin_widths if bin_widths is None else tuple(bin_widths.tolist()),
+        channel_power=Unit.channel_power if channel_power is None else tuple(channel_power.tolist()),
     )
 
 

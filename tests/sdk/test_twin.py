@@ -3,6 +3,7 @@ import pytest
 
 import ads6311
 from ads6311.twin import Twin, unit_of
+from ads6311_sim import Unit
 
 BANDS = ads6311.Roi(first_band=13, bands=3)
 
@@ -17,6 +18,13 @@ def test_a_twin_counts_as_the_unit_that_was_calibrated(calibration):
     ours, theirs = (frame.histograms[good].mean(axis=0) for frame in (ours, theirs))
     assert ours == pytest.approx(theirs, rel=0.08, abs=0.01 * theirs.max())
     assert ours[19:33].sum() == pytest.approx(theirs[19:33].sum(), rel=0.05)  # the near-range peak
+
+
+def test_a_twin_has_the_calibrations_laser_lines_and_strength(calibration):
+    lines = Unit.draw(0, "kit").lines
+    assert unit_of(calibration.model_copy(update={"lines": lines})).lines == lines
+    stronger = unit_of(calibration.model_copy(update={"white_flux": 3 * calibration.white_flux}))
+    assert stronger.laser_power == pytest.approx(3, rel=0.03)
 
 
 def test_a_twin_has_the_files_serial_glare_and_bad_pixels(calibration, tmp_path):

@@ -24,6 +24,8 @@ def test_an_address_names_scene_unit_mode_and_defects():
         ("sim://child?model=kid", "model 'kid'.*kit"),
         ("sim://child?temperature_c=warm", "Give a number"),
         ("sim://child?temperature_c=300", "-40 to 105"),
+        ("sim://child?lines=", "lines=level"),
+        ("sim://child?lines=missing.txt", "missing.txt"),
         ("sim://place-x", "place-17"),
     ],
 )

@@ -43,7 +43,7 @@ class SimulatedSensor(Sensor):
         early = tuple(trouble for trouble in asked.troubles if trouble.name in _POWER_UP_FAULTS)
         module = dataclasses.replace(asked, troubles=early).build(xclk_mhz=settings.xclk_mhz)
         self.unit, self.module, self.lens = asked.unit, module, Lens(**module.lens)
-        self._on_bench = Address(unit=asked.unit, model=asked.model)  # sound, and at room temperature
+        self._on_bench = Address(unit=asked.unit, model=asked.model, lines=asked.lines)  # sound, at room temperature
         super().__init__(module.open_device(settings), settings)
         for trouble in asked.troubles:
             if trouble not in early:
@@ -67,7 +67,7 @@ class SimulatedSensor(Sensor):
             return self._calibrate_twin(bench, progress)
         packages = (ads6311_core, ads6311_drivers, ads6311_sim, ads6311.calibration)
         code = [path.read_bytes() for package in packages for path in sorted(Path(package.__path__[0]).rglob("*.py"))]
-        key = hashlib.sha256(repr((ads6311.__version__, code, bench)).encode()).hexdigest()[:16]
+        key = hashlib.sha256(repr((ads6311.__version__, code, bench, self._on_bench)).encode()).hexdigest()[:16]
         return cached_calibration(f"{self.serial}-{key}", lambda: self._calibrate_twin(bench, progress), progress)
 
     def _calibrate_twin(self, settings: Settings, progress: Progress | None) -> Calibration:

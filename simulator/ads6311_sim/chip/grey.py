@@ -11,7 +11,7 @@ from ads6311_core.jit.lanes import WIDTH, anywhere, floor, lane, load, maximum, 
 from ads6311_drivers.spec.wire import GREY_ROLLS, GREY_WORDS
 from ads6311_sim.chip.chance import binomial, chance_of, start_streams
 from ads6311_sim.optics.light import Light
-from ads6311_sim.optics.roll import Roll, Strip
+from ads6311_sim.optics.roll import Aim, Roll
 from ads6311_sim.optics.unit import Unit
 from ads6311_sim.scene.lens import SPAD_COLS, SPAD_ROWS
 from ads6311_sim.scene.world import View
@@ -37,11 +37,11 @@ def draw_grey(
     rates: NDArray[np.float32], light: Light | None, roll: Roll, unit: Unit, number: int
 ) -> NDArray[np.uint16]:
     """[9, pixels, 8]: the words of a zone's nine rolls, the first of which has that number."""
-    spads = _spads_read(roll.aim.strips, roll.aim.spads)
+    spads = _spads_read(roll.aim)
     flux = np.zeros(spads.shape, np.float32)
     if light and roll.aim.flash:
         rows, cols = np.divmod(spads, SPAD_COLS)
-        tops = np.concatenate([np.full(strip.cols, strip.spad_row) for strip in roll.aim.strips])
+        tops = roll.aim.places[0]
         ray = np.clip(SPADS_PER_SIDE * (rows - tops) + cols % SPADS_PER_SIDE, 0, GREY_ROLLS - 1)
         flux += (light.direct[np.arange(len(tops)), ray] + light.glare + light.leak) * (rows < SPAD_ROWS)
     words = np.empty((*spads.shape, GREY_WORDS), np.uint16)
@@ -54,13 +54,12 @@ def draw_grey(
 
 
 @functools.lru_cache(maxsize=64)
-def _spads_read(strips: tuple[Strip, ...], enabled: tuple[int, ...]) -> NDArray[np.intp]:
+def _spads_read(aim: Aim) -> NDArray[np.intp]:
     """[9, pixels]: the SPAD that each roll reads in each pixel, as an index into the steady rates."""
-    tops = np.concatenate([np.full(strip.cols, strip.spad_row) for strip in strips])
-    cols = np.concatenate([strip.first_col + np.arange(strip.cols) for strip in strips])
+    tops, cols = aim.places
     down, across = np.divmod(np.arange(GREY_ROLLS)[:, None], SPADS_PER_SIDE)
     down = (down - tops) % SPADS_PER_SIDE
-    on = (tops + down < SPAD_ROWS) & np.isin(SPADS_PER_SIDE * down + across, enabled)
+    on = (tops + down < SPAD_ROWS) & np.isin(SPADS_PER_SIDE * down + across, aim.spads)
     return np.asarray(np.where(on, tops + down, SPAD_ROWS) * SPAD_COLS + SPADS_PER_SIDE * cols + across, np.intp)
 
 

@@ -9,14 +9,15 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ads6311_core.geometry import BAND_ROWS, COLS, MAX_BINS, RANGE_M_PER_NS, ROWS, SPADS_PER_SIDE
+from ads6311_core.geometry import COLS, MAX_BINS, RANGE_M_PER_NS, ROWS, SPADS_PER_SIDE
 from ads6311_core.jit.kernels import kernel
 from ads6311_core.jit.lanes import WIDTH, load, store
 from ads6311_sim.optics.air import backscatter
 from ads6311_sim.optics.blocks import in_blocks, scratch
 from ads6311_sim.optics.focus import SPADS, Rays, blur_strip
 from ads6311_sim.optics.glare import NODES_PER_BIN, Sources, gather_sources, scatter, spread_in_time
-from ads6311_sim.optics.laser import NOMINAL_WIDTH_NS, PULSE_STEP_NS, SPILL_ROWS, AnyPulse, arrival_curve
+from ads6311_sim.optics.laser import NOMINAL_WIDTH_NS, PULSE_STEP_NS, AnyPulse, arrival_curve
+from ads6311_sim.optics.lines import lit_rows, rows_into_line
 from ads6311_sim.optics.roll import Aim, Flash, Strip
 from ads6311_sim.optics.unit import Unit
 from ads6311_sim.scene.lens import SPAD_COLS, SPAD_ROWS, spad_rays
@@ -72,12 +73,6 @@ class _StripLight(NamedTuple):
 def pixel_row(spad_row: int) -> int:
     """The pixel row that a slot overlaps most."""
     return min((spad_row + 1) // SPADS_PER_SIDE, ROWS - 1)
-
-
-def lit_rows(flash: Flash) -> range:
-    """The pixel rows that its light reaches."""
-    top = BAND_ROWS * flash.channel - SPILL_ROWS
-    return range(min(max(top, 0), ROWS), min(top + BAND_ROWS + 2 * SPILL_ROWS, ROWS))
 
 
 def rays_of(image: NDArray[Any], top: int, strip: Strip) -> NDArray[Any]:
@@ -162,7 +157,7 @@ class _Laser:
         self._lags = math.ceil(latest_ns / aim.bin_ns) + 1 - self._first_lag
         # A return that comes after the next pulse has left is taken for a near one of that pulse.
         self._too_late_ns = aim.period_ns - max(earliest_ns, 0)
-        self._top, self._beam = SPADS_PER_SIDE * lit_rows(flash).start, self._find_beam()
+        self._top, self._beam = SPADS_PER_SIDE * lit_rows(unit.lines, flash.channel).start, self._find_beam()
         self._time, self._flux = self._find_returns()
         self._sources, self.nodes = self._find_sources()
         if unit.focus:
@@ -242,11 +237,9 @@ class _Laser:
 
     def _find_beam(self) -> NDArray[np.float64]:
         """[lit SPAD rows, 768]: the laser's strength along each ray."""
-        flash, rows = self._flash, np.repeat(lit_rows(self._flash), SPADS_PER_SIDE)
-        beam = np.zeros((len(rows), SPAD_COLS))
-        profile = self._unit.beam.profile(rows - BAND_ROWS * flash.channel).astype(np.float64)[:, None]
-        beam[:, SPADS_PER_SIDE * flash.first_col : SPADS_PER_SIDE * (flash.first_col + flash.cols)] = profile
-        return beam * self.strength
+        flash, cols = self._flash, np.arange(SPAD_COLS) // SPADS_PER_SIDE
+        profile = self._unit.beam.profile(rows_into_line(self._unit.lines, flash.channel)).astype(np.float64)
+        return np.asarray(profile * self.strength * ((cols >= flash.first_col) & (cols < flash.first_col + flash.cols)))
 
     def _find_returns(self) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
         """[lit SPAD rows, 768]: each ray's time of flight in bins, and its photons a shot."""

@@ -3,6 +3,9 @@
 from dataclasses import dataclass
 from typing import NamedTuple
 
+import numpy as np
+from numpy.typing import NDArray
+
 from ads6311_core.geometry import SEGMENT_COLS
 
 
@@ -38,6 +41,12 @@ class Aim:
     @property
     def pixels(self) -> int:
         return sum(strip.cols for strip in self.strips)
+
+    @property
+    def places(self) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
+        """Each pixel's first SPAD row, and its column."""
+        tops = np.concatenate([np.full(strip.cols, strip.spad_row) for strip in self.strips])
+        return tops, np.concatenate([strip.first_col + np.arange(strip.cols) for strip in self.strips])
 
 
 @dataclass(frozen=True, kw_only=True)

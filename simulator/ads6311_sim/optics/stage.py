@@ -10,7 +10,8 @@ from numpy.typing import NDArray
 
 from ads6311_core.geometry import SPADS_PER_SIDE
 from ads6311_sim.chip.grey import steady_rates
-from ads6311_sim.optics.light import Light, lamp_light, light_on, lit_rows
+from ads6311_sim.optics.light import Light, lamp_light, light_on
+from ads6311_sim.optics.lines import lit_rows
 from ads6311_sim.optics.roll import Aim, Roll
 from ads6311_sim.optics.unit import Unit
 from ads6311_sim.scene.lens import SPAD_ROWS, Lens
@@ -62,7 +63,8 @@ class Optics:
         rows = range(SPAD_ROWS)
         if rolls is not None:
             tops = [strip.spad_row for roll in rolls for strip in roll.aim.strips if strip.spad_row < SPAD_ROWS]
-            tops += [SPADS_PER_SIDE * row for roll in rolls if roll.aim.flash for row in lit_rows(roll.aim.flash)]
+            channels = {roll.aim.flash.channel for roll in rolls if roll.aim.flash}
+            tops += [SPADS_PER_SIDE * row for channel in channels for row in lit_rows(self.unit.lines, channel)]
             rows = range(min(tops, default=0), min(max(tops, default=0) + SPADS_PER_SIDE, SPAD_ROWS))
         return Optics(self.unit, _Moment(self.subject, time_s, rows))
 

@@ -9,10 +9,12 @@ from numpy.typing import NDArray
 from ads6311_core.errors import InputError
 from ads6311_core.geometry import COLS, ROWS
 from ads6311_core.model import choices
+from ads6311_drivers.settings.lines import LaserLines
 from ads6311_drivers.spec.mcu_registers import LASER_CHANNELS
 from ads6311_sim.halo import Disc, Glow, Halo, Lobe, Skirt
 from ads6311_sim.optics.focus import Focus
 from ads6311_sim.optics.laser import AnyPulse, Beam, MeasuredBeam, Pulse
+from ads6311_sim.optics.lines import draw_lines
 from ads6311_sim.scene.lens import Lens
 
 MODELS = ("ideal", "kit")
@@ -72,6 +74,8 @@ class Unit:
     """Of bins 0 to 3 and so on, relative to their mean."""
     channel_power: tuple[float, ...] = (1.0,) * LASER_CHANNELS
     channel_delay_ns: tuple[float, ...] = (0.0,) * LASER_CHANNELS
+    lines: LaserLines | None = None
+    """None is level bands from the top down."""
 
     @property
     def serial(self) -> str:
@@ -161,6 +165,7 @@ def _as_kit(ideal: Unit, rng: np.random.Generator) -> Unit:
         bin_widths=tuple((1 + spread_by(BIN_PERIOD, 0.02, 0.1)).tolist()),
         channel_power=tuple((1 + spread_by(LASER_CHANNELS, 0.05, 0.15)).tolist()),
         channel_delay_ns=tuple(spread_by(LASER_CHANNELS, 0.05, 0.25).tolist()),
+        lines=draw_lines(rng),
     )
 
 

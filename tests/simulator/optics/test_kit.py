@@ -92,5 +92,8 @@ def test_the_pulse_is_flat_and_6_ns_wide_with_a_long_tail(kit):
 
 
 def test_the_window_echoes_at_zero_range(take, kit):
-    counts = np.median(take(VirtualModule(Patch(np.s_[:0], 0), kit), **ONE_BAND).histograms[60:66, :32], axis=(0, 1))
+    counts = np.median(
+        take(VirtualModule(Patch(np.s_[:0], 0), replace(kit, lines=None)), **ONE_BAND).histograms[60:66, :32],
+        axis=(0, 1),
+    )
     assert 15 <= counts.argmax() <= 22 and 150 < counts.sum() < 900
