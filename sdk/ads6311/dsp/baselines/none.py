@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ads6311.dsp.baselines.choice import choose, gaussian_score
+from ads6311.dsp.baselines.choice import REJECTED, choose, gaussian_score
 from ads6311.dsp.baselines.moments import measure
 from ads6311.dsp.method import Echoes, Estimate
 from ads6311_core.geometry import WINDOW_BINS
@@ -33,5 +33,7 @@ class Strongest:
     def __call__(self, echoes: Echoes, threads: int | None) -> Estimate:
         _, floor, net, mean_ns, _, _ = measure(echoes, self._calibration, threads)
         flight_ns = np.where(net > 0, mean_ns - time_zero_ns(self._calibration), 0)
-        score = gaussian_score(net, floor)
+        # The near-range peak raises the gate, but must not hand the pixel to a weaker echo farther off.
+        ranked = gaussian_score(net, WINDOW_BINS * echoes.ambient[..., None])
+        score = np.where(gaussian_score(net, floor) > REJECTED, ranked, np.float32(REJECTED))
         return choose(score, flight_ns, net / np.float32(echoes.shots or 1), np.zeros_like(net), threads)

@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ads6311.dsp.baselines.choice import LEAST_VARIANCE, NOISE_SIGMAS, REJECTED, choose
-from ads6311.dsp.baselines.halo import BandSum, Halo
+from ads6311.dsp.baselines.halo import ChannelSum, Halo
 from ads6311.dsp.baselines.moments import for_each_band, measure
 from ads6311.dsp.baselines.pileup import Tables, column_of, undo_pile_up, value_at
 from ads6311.dsp.depth import Floats
@@ -27,6 +27,10 @@ if TYPE_CHECKING:
 SIGMOID_COUNTS = 90.0  # the published width of the fall-back
 STEP_NS = 0.02  # of the overlap table: a hundredth of a pulse's width
 _LEAST_CHANCE = 1e-9  # keeps the binomial's logarithms finite
+# Photons a shot. Every shot has fired, so the count cannot exceed any prediction, and the re-arm echo behind would win.
+# The authors' pictures keep their signs, so an echo this bright is judged by its corrected flux instead.
+REFLECTOR_FLUX = 25.0
+OVER_GLARE = 2.0  # a flux from the variance is good to about this factor
 
 
 class Paper:
@@ -56,11 +60,14 @@ class Paper:
         present = net > 0
         opens = _steps(echoes.start * (echoes.sampling.bin_width_s * 1e9) - self._calibration.skew_ns[..., None])
 
-        def judge(rows: slice) -> None:
-            total = BandSum(self._halo, rows, present, opens, echoes.sampling)
+        def predict(total: ChannelSum) -> None:
             earliest = _steps(flight_ns.take(total.sources) + self._earliest_ns)
             glare.put(total.targets, total(flux.take(total.sources), earliest, self._overlap))
-            score_echoes(tables, shots, ambient[rows], floor[rows], net[rows], glare[rows], score[rows])
+
+        self._halo.for_each_channel(predict, present, opens, echoes.sampling, threads)
+
+        def judge(rows: slice) -> None:
+            score_echoes(tables, shots, ambient[rows], floor[rows], net[rows], flux[rows], glare[rows], score[rows])
 
         for_each_band(judge, threads)
         return choose(score, flight_ns, np.maximum(flux - glare, 0), glare, threads)
@@ -72,12 +79,20 @@ def _steps(time_ns: NDArray[np.floating]) -> NDArray[np.int64]:
 
 @kernel
 def score_echoes(
-    tables: Tables, shots: float, ambient: Floats, floor: Floats, net: Floats, glare: Floats, score: Floats
+    tables: Tables,
+    shots: float,
+    ambient: Floats,
+    floor: Floats,
+    net: Floats,
+    flux: Floats,
+    glare: Floats,
+    score: Floats,
 ) -> None:
     """C = -ln Binomial(Y; N, P) if Y >= N P, where P is a shot's chance of a glare or ambient count.
 
     Below that the score is ln sigmoid((Y - N P) / 90), which is negative, so that the highest score is the most
     confident echo, or the fall-back where none has any confidence. An echo under five sigma of ambient is rejected.
+    A reflector's own scores its corrected count, which is above any C.
     """
     all_orders = math.lgamma(shots + 1)
     for row in range(net.shape[0]):
@@ -87,6 +102,9 @@ def score_echoes(
                 level = np.float64(floor[row, col, echo])
                 if net[row, col, echo] < NOISE_SIGMAS * math.sqrt(max(level, LEAST_VARIANCE)):
                     score[row, col, echo] = REJECTED
+                    continue
+                if flux[row, col, echo] > max(REFLECTOR_FLUX, OVER_GLARE * glare[row, col, echo]):
+                    score[row, col, echo] = shots * flux[row, col, echo]
                     continue
                 at = column_of(tables.flux, 0.0, np.float64(glare[row, col, echo]))
                 chance: float = level / shots + value_at(tables.counts, background, at)

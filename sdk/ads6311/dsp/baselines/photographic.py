@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from ads6311.dsp.baselines.choice import choose, gaussian_score
-from ads6311.dsp.baselines.halo import BandSum, Halo
-from ads6311.dsp.baselines.moments import for_each_band, measure
+from ads6311.dsp.baselines.halo import ChannelSum, Halo
+from ads6311.dsp.baselines.moments import measure
 from ads6311.dsp.baselines.none import time_zero_ns
 from ads6311.dsp.method import Echoes, Estimate
 from ads6311_core.geometry import WINDOW_BINS
@@ -44,14 +44,13 @@ class Photographic:
         present, start, s = net > 0, echoes.start.astype(np.int64), self._scattered_share
         glare, glare_moment = sums = np.zeros((2, *net.shape), np.float32)
 
-        def band(rows: slice) -> None:
-            total = BandSum(self._halo, rows, present, start, echoes.sampling)
+        def gather(total: ChannelSum) -> None:
             slices = counts.reshape(-1, WINDOW_BINS)[total.sources]
             amount, earliest = np.full(len(slices), 1 - s, np.float32), start.take(total.sources) + 1 - WINDOW_BINS
             for result, weights in zip(sums, self._weights, strict=True):
                 result.put(total.targets, total(amount, earliest, np.einsum("sb,bl->sl", slices, weights)))
 
-        for_each_band(band, threads)
+        self._halo.for_each_channel(gather, present, start, echoes.sampling, threads)
         bin_ns = echoes.sampling.bin_width_s * 1e9
         opens_ns = echoes.start * np.float32(bin_ns) - self._calibration.skew_ns[..., None]
         left = (1 + s) * net - glare

@@ -8,8 +8,12 @@ import pytest
 from scipy import special, stats
 
 import ads6311
-from ads6311.scoring import score
+from ads6311.dsp.baselines.halo import Halo
+from ads6311.dsp.baselines.paper import Paper
+from ads6311.dsp.echoes import find_echoes
+from ads6311.scoring import ghost_pixels, score
 from ads6311_core.geometry import RANGE_M_PER_NS
+from ads6311_sim import Unit
 
 METHODS = ("none", "photographic", "paper")
 # Patches of the image: across the sign's edge, and in two corners, where the lit rows run off the sensor.
@@ -88,6 +92,7 @@ def naive_couplings(echoes, calibration, sampling):
             into_beam = row - target.at[0] // 6 * 6 + 3
             if 0 <= into_beam < 12 and roll[i] == roll[j]:
                 a[i, j] = halo[8 + target.at[0] - row, 255 + target.at[1] - col] * beam[into_beam] / beam[row % 6 + 3]
+                a[i, j] *= calibration.channel_power[target.at[0] // 6] / calibration.channel_power[row // 6]
     return a
 
 
@@ -107,7 +112,7 @@ def gather(array, echoes):
 def test_none_takes_the_strongest_echo_above_the_noise(sparse, calibration):
     echoes, shots = naive_echoes(sparse, calibration)
     ranges_m = [(echo.mean_ns - calibration.pileup.shift_ns[0, 0]) * RANGE_M_PER_NS for echo in echoes]
-    ranks = [echo.net**2 / max(echo.floor.sum(), 1) if echo.passes else None for echo in echoes]
+    ranks = [echo.net if echo.passes else None for echo in echoes]
 
     depth = ads6311.Deglarer(calibration, "none")(sparse)
 
@@ -162,10 +167,11 @@ def test_paper_follows_the_five_published_steps(sparse, calibration):
     np.testing.assert_allclose(gather(depth.returns.range_m, echoes)[ranges_m > 0], ranges_m[ranges_m > 0], atol=1e-3)
     np.testing.assert_allclose(predicted, glares, rtol=0.02, atol=1e-5)
     ranks = []
-    for echo, counts, glare in zip(echoes, tables, predicted, strict=True):
+    for echo, counts, flux, glare in zip(echoes, tables, fluxes, predicted, strict=True):
         p = min(echo.floor.sum() / shots + np.interp(glare, [0, *pileup.flux], [0, *counts]), 1 - 1e-9)
         y = min(echo.raw.sum(), shots)
         c = -stats.binom.logpmf(y, shots, max(p, 1e-9)) if y >= shots * p else 0
+        c = shots * flux if flux > 25 and flux > 2 * glare else c
         ranks.append((c, special.expit((y - shots * p) / 90)) if echo.passes else None)
     confidences = [
         rank[0] / (rank[0] + 12.5) if rank and range_m > 0 else 0 for rank, range_m in zip(ranks, ranges_m, strict=True)
@@ -217,6 +223,32 @@ def test_paper_undoes_the_pile_up_of_a_reflectors_echo(scene, calibration):
         within_5_cm[method] = (np.abs(brightest_m[..., 0] - truth.range_m) < 0.05)[truth.sheeting].mean()
     assert within_5_cm["none"] < 0.1
     assert within_5_cm["paper"] > 0.8
+
+
+def test_paper_keeps_the_sign_and_not_its_rearm_echo(scene, calibration):
+    frame, truth = scene
+    assert ghost_pixels(ads6311.Deglarer(calibration, "paper")(frame), truth)[truth.sheeting].mean() < 0.02
+
+
+def test_soft_focus_is_a_surfaces_own_light_and_not_glare(calibration):
+    """The same halo about a spot of four times the light of its middle pixel."""
+    gsf, spot = calibration.gsf, np.zeros_like(calibration.gsf.modes[:1])
+    spot[0, 7:10, 254:257], spot[0, 8, 255] = 3 / 8, 0
+    modes, weights = np.vstack([4 * gsf.modes, spot]), np.pad(gsf.weights, ((0, 0), (0, 0), (0, 1)), constant_values=1)
+    soft = calibration.model_copy(update={"gsf": gsf.model_copy(update={"modes": modes, "weights": weights})})
+    ours, sharp = Halo(soft).kernels[200], Halo(calibration).kernels[200]
+    assert not ours[7:10, 254:257].any()
+    assert ours[:, 260:] == pytest.approx(sharp[:, 260:], rel=0.1)
+
+
+def test_paper_predicts_the_glare_under_crooked_laser_lines(calibration):
+    lines = Unit.draw(1, "kit").lines
+    with ads6311.SimulatedSensor(unit=dataclasses.replace(Unit.draw(0), lines=lines)) as sensor:
+        frame, truth = next(iter(sensor)), sensor.truth()
+    crooked = calibration.model_copy(update={"lines": lines})
+    range_m = Paper(crooked)(find_echoes(frame, crooked, Paper, None), None).range_m
+    buried = (truth.glare_counts > 2 * truth.direct_counts) & (truth.farthest_m - truth.nearest_m < 0.25)
+    assert buried.sum() > 5000 and (np.abs(range_m - truth.range_m)[buried] < 0.25).mean() > 0.9
 
 
 def test_none_ranges_roughly_with_no_calibration(scene):
