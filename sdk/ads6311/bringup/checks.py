@@ -154,7 +154,7 @@ def _judge_stream(device: Device, frames: list[Frame]) -> Check:
         return Check("stream", Verdict.PASS, f"{detail}.")
     rate_hz, expected_hz = (
         (whole[-1].sequence - whole[0].sequence) * 1e9 / span_ns,
-        device.settings.expected_frame_rate_hz,
+        device.placed_settings.expected_frame_rate_hz,
     )
     detail += f", at {rate_hz:.1f} a second ({expected_hz:.1f} by the timing model)."
     if device.settings.sync == "master" and rate_hz < SLOW_SHARE * expected_hz:

@@ -111,6 +111,6 @@ def _roll_times_us(device: Device, settings: Settings) -> list[float]:
     with contextlib.closing(device.frames()) as frames:
         ends = [(frame.sequence, int(frame.band_time_ns[-1])) for frame in itertools.islice(frames, TIMED_FRAMES)]
     return [
-        (end_ns - start_ns) / 1000 / (second - first) / settings.wire.rolls
+        (end_ns - start_ns) / 1000 / (second - first) / device.placed_settings.wire.rolls
         for (first, start_ns), (second, end_ns) in itertools.pairwise(end for end in ends if end[1])
     ]

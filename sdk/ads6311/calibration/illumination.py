@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from ads6311.calibration.gsf import SPILL_ROWS
 from ads6311_core.errors import CalibrationError
-from ads6311_core.geometry import BAND_ROWS, SEGMENT_COLS, SPADS_PER_SIDE
+from ads6311_core.geometry import BAND_ROWS, ROWS, SEGMENT_COLS, SPADS_PER_SIDE
 from ads6311_drivers.decode.scan import plan_readout
 from ads6311_drivers.settings.lines import LaserLines
 from ads6311_drivers.settings.model import Settings
@@ -51,8 +51,13 @@ def illuminate(
     lines = lines or LaserLines.level()
     channel, spad_rows = plan_readout(settings or lines.whole_scan)
     tops = np.array(lines.top_spad_rows)[:, None]
+    # Like the GSF, a channel's light is sampled at whole pixels from its own slots, wherever the next line's lie.
+    phase, (row, segment) = tops % SPADS_PER_SIDE, np.nonzero(channel >= 0)
+    phase[channel[row, segment], 0, segment] = spad_rows[row, segment] % SPADS_PER_SIDE
+    sampled = SPADS_PER_SIDE * np.arange(ROWS)[:, None] + phase
+    sampled[channel[row, segment], row, segment] = spad_rows[row, segment]
     profile_rows = np.arange(-1, len(beam_profile) + 1) - SPILL_ROWS
-    shape = np.interp((spad_rows - tops) / SPADS_PER_SIDE, profile_rows, np.pad(beam_profile, 1)) * (tops < ROW_OFF)
+    shape = np.interp((sampled - tops) / SPADS_PER_SIDE, profile_rows, np.pad(beam_profile, 1)) * (tops < ROW_OFF)
     light = Illumination(channel, (shape * channel_power[:, None, None]).astype(np.float32), None)
     least = min(LEAST_LIT * beam_profile.max(), beam_profile[SPILL_ROWS:-SPILL_ROWS].min())
     _check_lit(Illumination(channel, shape / least, None))

@@ -20,7 +20,7 @@ def describe(source: Source) -> dict[str, Any]:
             "kind": "sensor",
             "serial": source.serial,
             "mode": settings.mode,
-            "frame_rate_hz": settings.expected_frame_rate_hz,
+            "frame_rate_hz": source.device.placed_settings.expected_frame_rate_hz,
             "bin_ns": settings.bin_ns,
             **_of_settings(settings),
             "identity": source.identity and dataclasses.asdict(source.identity),

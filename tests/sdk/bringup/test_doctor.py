@@ -131,3 +131,7 @@ def test_a_listen_only_rig_is_checked_without_a_write(bench, tmp_path, mcu_write
     assert report["stream"].verdict == report["calibration"].verdict == "pass"
     assert failures(diagnose(rig.replace(serial="another"))) == ["calibration"]
     assert not mcu_writes
+
+
+def test_a_unit_with_crooked_laser_lines_passes_too():
+    assert failures(diagnose("sim://stop-sign?model=kit")) == []

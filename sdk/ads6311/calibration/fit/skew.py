@@ -8,7 +8,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 from ads6311.calibration.fit.wall import MOST_SKEW_NS, WallLight
-from ads6311.calibration.fit.white import fit_field, fit_power, fit_white, lambert
+from ads6311.calibration.fit.white import fit_field, fit_power, fit_white, wall_in_view
 from ads6311.calibration.gsf import KERNEL_COLS, GlareSpread, hat_weights
 from ads6311.calibration.illumination import illuminate
 from ads6311.calibration.spad.counting import Array
@@ -41,7 +41,7 @@ def fit_skew(
     light = illuminate(lines, gsf.beam_profile, np.ones(BANDS))
     channel, own_beam = light.channel.repeat(SEGMENT_COLS, 1), light.own_beam.repeat(SEGMENT_COLS, 1)
     timed = np.isfinite(wall.flight_ns) & ~bad & (channel >= 0)
-    flight_ns, geometry = np.nan_to_num(wall.flight_ns, nan=np.nanmax(wall.flight_ns)), lambert(wall)
+    flight_ns, geometry = wall_in_view(wall)
     rough = wall.flux / np.where(timed, geometry * own_beam, np.inf)
     field = fit_field(rough, np.where(timed, 0, np.inf))
 

@@ -64,13 +64,12 @@ def read_wall(wall: Wall, pulse: Pulse, dead_time: DeadTime, bin_edges: Array | 
     flight_ns = np.where(np.isfinite(wall.range_m) & (wall.range_m > 0), wall.range_m / RANGE_M_PER_NS, np.nan)
     readout = plan_readout((wall.lines or LaserLines.level()).whole_scan)
     unread, off_grid = np.repeat([readout.channel < 0, readout.spad_rows % SPADS_PER_SIDE > 0], SEGMENT_COLS, 2)
-    flight_ns[unread] = np.nan
     rise_ns, fall_ns = flux_window_ns(pulse)
     # The grazing corners of a very wide lens may see the wall beyond the last bin.
     most_bins = wall.histograms.shape[2] - QUIET_BINS
     latest_ns = (wall.first_bin + most_bins) * wall.bin_ns - pulse.quantile_ns(0.999) - MOST_SKEW_NS
     flight_ns[(flight_ns > latest_ns) | (flight_ns + rise_ns < wall.first_bin * wall.bin_ns)] = np.nan
-    if np.isnan(flight_ns).mean() > 0.5:
+    if np.isnan(flight_ns[~unread]).mean() > 0.5:
         raise CalibrationError("The wall's range_m lies outside its bins for most pixels. Give it in metres.")
     bins = math.floor((np.nanmax(flight_ns) + pulse.end_ns + MOST_SKEW_NS) / wall.bin_ns) - wall.first_bin
     bins = min(bins, most_bins)
@@ -88,7 +87,8 @@ def read_wall(wall: Wall, pulse: Pulse, dead_time: DeadTime, bin_edges: Array | 
     about_wall = (edges_ns[1:] > flight_ns[..., None] + rise_ns) & (edges_ns[:-1] < flight_ns[..., None] + fall_ns)
     flux = light.sum(2, where=about_wall)
 
-    typical = np.median(flux[np.isfinite(flight_ns)])
+    seen = np.isfinite(flight_ns) & ~unread
+    typical = np.median(flux[seen])
     if typical * wall.shots < FAINTEST_COUNTS:
         raise CalibrationError(
             "The wall capture shows no return at its range_m. Check the laser and the range, or expose for longer."
@@ -101,9 +101,9 @@ def read_wall(wall: Wall, pulse: Pulse, dead_time: DeadTime, bin_edges: Array | 
 
     around = ndimage.median_filter(flux, 5, mode="mirror")
     noise = np.sqrt((np.abs(around) + background * about_wall.sum(2)) / wall.shots)
-    dead = np.isfinite(flight_ns) & (flux < DEAD_SHARE * around) & (around - flux > DEAD_SIGMAS * noise)
+    dead = seen & (flux < DEAD_SHARE * around) & (around - flux > DEAD_SIGMAS * noise)
     # Its neighbours cannot show up a pixel amid a dead patch, but it counts nothing at all.
-    dead |= np.isfinite(flight_ns) & ~wall.histograms.any(2)
+    dead |= seen & ~wall.histograms.any(2)
     return WallLight(
         light, armed * wall.shots, background, flux, flight_ns, edges_ns, dead, unread, off_grid, wall.bin_ns
     )
@@ -125,7 +125,7 @@ def dark_as_read(wall: WallLight, grey_hz: Array) -> Array:
 def sensitivity(wall: WallLight, level_lines: bool = True) -> Array:
     """[192, 256]: each pixel's over that of its neighbours in the row, as far as the wall's noise lets one tell."""
     around = ndimage.median_filter(wall.flux, (1, 7), mode="nearest").clip(1e-9)
-    plain = np.isfinite(wall.flight_ns) & (np.abs(wall.flux / around - 1) < ODD_SENSITIVITY)
+    plain = np.isfinite(wall.flight_ns) & ~wall.unread & (np.abs(wall.flux / around - 1) < ODD_SENSITIVITY)
     level = np.log(np.where(plain, wall.flux, around))
     # The light falls off smoothly along a row, while the beam makes it jump from one row to the next.
     # A slanted line makes it jump from one segment to the next too.

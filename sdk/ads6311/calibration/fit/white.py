@@ -14,18 +14,21 @@ from ads6311_drivers.settings.roi import BANDS
 DEGREE = 6  # of the polynomial that follows the vignetting. What changes faster down the rows is the channels'
 POWER_SPREAD = 0.1  # how far channels are expected to differ
 READING_ERROR = 0.1  # no pixel is trusted further than this share as a witness for the whole field
+HOLE_PIXELS = 2  # a pixel that clipped has no range, but the wall that it sees still lights its neighbours
 ODD_SIGMAS = 3.0
 LEAST_SHARE = 0.05  # of the field, so that nothing is divided by a white of 0
 NEIGHBOURS = ((1, 31), (7, 7))  # over which a mean shows the beam's profile, and a stain on the window
 
 
-def lambert(wall: WallLight) -> Array:
-    """[192, 256]: a flat wall's light over that of one which faces the pixel at 1 m; 0 where there is no wall.
+def wall_in_view(wall: WallLight) -> tuple[Array, Array]:
+    """[192, 256]: the time of flight, and the wall's light over that of one which faces the pixel at 1 m, or 0.
 
-    The nearest pixel sees the wall square on, so the cosine of incidence is its range over this one's.
+    The nearest pixel sees a flat wall square on, so the cosine of incidence is its range over this one's.
     """
-    range_m = wall.flight_ns * RANGE_M_PER_NS
-    return np.asarray(np.nan_to_num(np.nanmin(range_m) / range_m**3))
+    distance, nearest = ndimage.distance_transform_edt(np.isnan(wall.flight_ns), return_indices=True)
+    flight_ns = wall.flight_ns[*nearest]
+    range_m = flight_ns * RANGE_M_PER_NS
+    return flight_ns, (distance <= HOLE_PIXELS) * range_m.min() / range_m**3
 
 
 def fit_field(ratio: Array, variance: Array) -> Array:
