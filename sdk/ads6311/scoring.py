@@ -79,11 +79,7 @@ def phantom_pixels(depth: DepthFrame, truth: Truth) -> Mask:
 def overlooked_pixels(depth: DepthFrame, truth: Truth) -> Mask:
     """The pixels that are filled by one surface of 10 % or more, and are said to be clear beyond it."""
     solid = _filled(truth) & (truth.reflectivity >= SOLID_REFLECTIVITY)
-    return np.asarray(solid & (_clear(depth) > truth.farthest_m + RIGHT_WITHIN_M))
-
-
-def _clear(depth: DepthFrame) -> NDArray[np.float32]:
-    return getattr(depth, "clear_range_m", np.zeros_like(depth.range_m))
+    return np.asarray(solid & (depth.clear_range_m > truth.farthest_m + RIGHT_WITHIN_M))
 
 
 def single_surface(depth: DepthFrame, truth: Truth) -> Mask:
@@ -97,7 +93,7 @@ def score_space(depth: DepthFrame, truth: Truth) -> SpaceScore:
         phantom=_largest_patch(phantom_pixels(depth, truth)),
         overlooked=_largest_patch(overlooked_pixels(depth, truth)),
         empty_m=float(empty_m.sum(dtype=float)),
-        clear_m=float(np.minimum(_clear(depth), empty_m).sum(dtype=float)),
+        clear_m=float(np.minimum(depth.clear_range_m, empty_m).sum(dtype=float)),
     )
 
 

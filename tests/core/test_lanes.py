@@ -9,8 +9,8 @@ from ads6311_core.jit import lanes as v
 def apply_all(x, counts, out):
     a = v.load(x, (1,))
     v.store(out, (0, 0), v.decay(a))
-    v.store(out, (1, 0), v.logarithm(a))
-    v.store(out, (2, 0), v.where((a > 1.0) & (a < 9) | (a >= 14), v.root(a), v.magnitude(2 - a) / 3))
+    v.store(out, (1, 0), v.log(a))
+    v.store(out, (2, 0), v.where((a > 1.0) & (a < 9) | (a >= 14), v.sqrt(a), v.absolute(2 - a) / 3))
     v.store(out, (3, 0), v.where(~(a > 1.0), v.floor(a * 7.0), v.ramp(2)))
     v.store(out, (4, 0), v.clip(v.load(counts, (0,)), 2, v.splat(60000)))
     return v.total(a), v.largest(a), v.lane(a, 9), v.first_of(a > 5.0), v.anywhere(a < 0.0), v.anywhere(a > 14.0)

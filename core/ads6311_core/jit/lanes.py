@@ -21,7 +21,7 @@ WIDTH = 16
 Lanes = NDArray[Any]  # how they look to a type checker
 Mask = NDArray[np.bool_]
 Vectors = list[Lanes]
-STACKED = 33  # odd, so that the same index of several stacks falls in different sets of the cache
+STACKED = 37  # odd, so that the same index of several stacks falls in different sets of the cache
 
 _FLOAT, _INT = ir.FloatType(), ir.IntType(32)
 _FLOATS, _INTS = ir.VectorType(_FLOAT, WIDTH), ir.VectorType(_INT, WIDTH)
@@ -110,6 +110,7 @@ def _bits(builder: Any, mask: Any) -> Any:
 
 _binary(operator.add, _lanes, lambda builder, a, b: builder.fadd(a, b, flags=_FLAGS))
 _binary(operator.iadd, _lanes, lambda builder, a, b: builder.fadd(a, b, flags=_FLAGS))  # makes a new value
+_binary(operator.imul, _lanes, lambda builder, a, b: builder.fmul(a, b, flags=_FLAGS))
 _binary(operator.sub, _lanes, lambda builder, a, b: builder.fsub(a, b, flags=_FLAGS))
 _binary(operator.mul, _lanes, lambda builder, a, b: builder.fmul(a, b, flags=_FLAGS))
 _binary(operator.truediv, _lanes, lambda builder, a, b: builder.fdiv(a, b, flags=_FLAGS))
@@ -127,8 +128,8 @@ ramp = _lanewise(lambda builder, first: builder.fadd(first, _FLOATS([float(i) fo
 where = _lanewise(lambda builder, mask, a, b: builder.select(mask, a, b))
 maximum = _lanewise(_larger)
 minimum = _lanewise(lambda builder, a, b: builder.select(builder.fcmp_ordered("<", a, b), a, b))
-magnitude = _lanewise(lambda builder, a: _llvm(builder, "fabs", a))
-root = _lanewise(lambda builder, a: _llvm(builder, "sqrt", a))
+absolute = _lanewise(lambda builder, a: _llvm(builder, "fabs", a))
+sqrt = _lanewise(lambda builder, a: _llvm(builder, "sqrt", a))
 total = _operation(types.float32, lambda builder, a: _fold(builder, a, builder.fadd))
 largest = _operation(types.float32, lambda builder, a: _fold(builder, a, lambda x, y: _larger(builder, x, y)))
 anywhere = _operation(types.boolean, lambda builder, mask: builder.icmp_unsigned("!=", _bits(builder, mask), _INT(0)))
@@ -203,6 +204,31 @@ def take(typing: Any, array: Any, indices: Any) -> Any:
     return _lanes(array, indices), generate
 
 
+@intrinsic  # type: ignore[untyped-decorator]
+def put(typing: Any, array: Any, indices: Any, value: Any) -> Any:
+    """put(array, indices, lanes) is array.flat[indices] = lanes, for a float32 array. Not checked."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        for i, place in enumerate(_places(context, builder, signature, values)):
+            builder.store(builder.extract_element(values[2], _INT(i)), place)
+
+    return types.none(array, indices, value), generate
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def compress(typing: Any, array: Any, index: Any, mask: Any, value: Any) -> Any:
+    """compress(array, index, mask, lanes) stores lanes[mask] from that index tuple on, and gives their number."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        first = builder.bitcast(_pointer(context, builder, signature, values), _FLOAT.as_pointer())
+        kind = ir.FunctionType(ir.VoidType(), [_FLOATS, first.type, values[2].type])
+        function = cgutils.get_or_insert_function(builder.module, kind, f"llvm.masked.compressstore.v{WIDTH}f32")
+        builder.call(function, [values[3], first, values[2]])
+        return builder.zext(builder.ctpop(_bits(builder, values[2])), ir.IntType(64))
+
+    return types.int64(array, index, mask, value), generate
+
+
 def _join(builder: Any, first: Any, second: Any) -> Any:
     return _shuffle(builder, first, second, range(2 * first.type.count))
 
@@ -275,14 +301,14 @@ def decay(x: Lanes) -> Lanes:
 
 
 @helper
-def logarithm(x: Lanes) -> Lanes:
+def log(x: Lanes) -> Lanes:
     """ln(x) of positive numbers, to 1e-6."""
     doublings = _nearest(_as_bits(x) * (1 / _MANTISSA) - _BIAS)
     power = _from_bits((doublings + _BIAS) * _MANTISSA)
     r = (x - power) / (x + power)
     square = r * r
-    log: Lanes = doublings * _LN2 + r * (2.0 + square * (2 / 3 + square * (2 / 5 + square * (2 / 7))))
-    return log
+    value: Lanes = doublings * _LN2 + r * (2.0 + square * (2 / 3 + square * (2 / 5 + square * (2 / 7))))
+    return value
 
 
 @intrinsic  # type: ignore[untyped-decorator]

@@ -19,7 +19,8 @@ if TYPE_CHECKING:
 
 # By name, so that numba is imported only once a method is chosen.
 METHODS = {
-    "default": "ads6311.dsp.default:Default",
+    "default": "ads6311.dsp.fast:Fast",
+    "reference": "ads6311.dsp.reference:Reference",
     "paper": "ads6311.dsp.baselines.paper:Paper",
     "photographic": "ads6311.dsp.baselines.photographic:Photographic",
     "none": "ads6311.dsp.baselines.none:Strongest",
@@ -61,11 +62,8 @@ class Deglarer:
                 "`ads6311 calibrate`, or choose the method 'none' for raw depth."
             )
         self.calibration, self.method, self.threads = calibration, method, threads
-        self._lens = lens = lens or (calibration.lens if calibration else None)
-        self._rays = lens.rays() if lens else None
+        self._lens = lens or (calibration.lens if calibration else None)
         self._pose = None if pose is None else _rigid(pose)
-        if self._rays is not None and self._pose is not None:
-            self._rays = self._rays @ self._pose[:3, :3].T
         self._method: Method = pkgutil.resolve_name(METHODS[method])(calibration)
 
     def __call__(self, frame: Frame) -> DepthFrame:
@@ -73,11 +71,6 @@ class Deglarer:
 
         if not isinstance(frame, EchoFrame | HistogramFrame):
             raise InputError(f"A {type(frame).__name__} holds no ranges. Use echo or histogram mode.")
-        if not frame.sampling.band_rows and self.method != "none":
-            raise InputError(
-                "This ROI reads rows away from the band that the laser lights, so its glare cannot be predicted. "
-                "Use whole bands, or the method 'none'."
-            )
         unusable = ~frame.measured
         if self.calibration:
             self.calibration.check(frame)
@@ -86,17 +79,17 @@ class Deglarer:
         estimate = self._method(echoes, self.threads)
 
         unknown = np.divmod(np.flatnonzero(unusable), unusable.shape[1])  # ten times as fast as np.nonzero
-        for range_m in (estimate.range_m, estimate.blinded_range_m, estimate.returns.range_m):
-            range_m[unknown] = np.nan
-        for amount in (estimate.intensity, estimate.confidence, estimate.returns.confidence):
+        for value in (estimate.range_m, estimate.blinded_range_m, estimate.reflectivity, estimate.returns.range_m):
+            value[unknown] = np.nan
+        for amount in (estimate.intensity, estimate.confidence, estimate.clear_range_m, estimate.returns.confidence):
             amount[unknown] = 0
         status = np.full(unusable.shape, Status.NOTHING, np.uint8)
         np.putmask(status, np.isfinite(estimate.blinded_range_m), Status.BLINDED.value)
         np.putmask(status, np.isfinite(estimate.range_m), Status.SURFACE.value)
         status[unknown] = Status.NOT_MEASURED
-        return DepthFrame(
-            **estimate._asdict(), status=status, frame=frame, rays=self._rays, lens=self._lens, pose=self._pose
-        )
+        lines = self.calibration.lines if self.calibration else None
+        rays = self._lens.rays_of(frame, lines, self._pose) if self._lens else None
+        return DepthFrame(**estimate._asdict(), status=status, frame=frame, rays=rays, lens=self._lens, pose=self._pose)
 
 
 def _rigid(pose: ArrayLike) -> Floats:

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ads6311_core.errors import InputError
+from ads6311_core.geometry import COLS, ROWS
 
 if TYPE_CHECKING:
     from ads6311.calibration import Lens
@@ -19,12 +20,13 @@ Floats = NDArray[np.float32]
 
 
 class Status(enum.IntEnum):
-    """What a pixel knows. Only `NOTHING` says that the way is free."""
+    """What a pixel knows. None of these says that the way is free: `DepthFrame.clear_range_m` does."""
 
     NOT_MEASURED = 0
     """A lost band, a bad pixel, or outside the ROI."""
     SURFACE = 1
     NOTHING = 2
+    """No return, which in sunlight or fog may say little."""
     BLINDED = 3
     """No surface was seen, but glare was removed that could hide a dim one at `blinded_range_m`."""
 
@@ -57,6 +59,10 @@ class DepthFrame:
     blinded_range_m: Floats
     """The range of removed glare that could hide a dim surface; NaN if none. A pixel may still see a surface behind."""
     returns: Returns
+    clear_range_m: Floats = field(default_factory=lambda: np.zeros((ROWS, COLS), np.float32))
+    """How far the ray is known to hold no surface of 10 % that fills the pixel; 0 where nothing is known."""
+    reflectivity: Floats = field(default_factory=lambda: np.full((ROWS, COLS), np.nan, np.float32))
+    """1 for a white matt surface that faces the sensor; NaN for no surface, or if the laser's strength is unknown."""
     glare_ratio: float = np.nan
     """The glare that was seen over the calibrated glare; NaN where the frame holds no reflector to judge by."""
     frame: Frame = field(repr=False)

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from ads6311.dsp.depth import Floats
 from ads6311.dsp.method import Echoes, Method
 from ads6311_core.errors import InputError
-from ads6311_core.geometry import COLS, ROWS, WINDOW_LEAD_BINS
+from ads6311_core.geometry import COLS, MAX_BINS, ROWS, WINDOW_LEAD_BINS
 from ads6311_core.jit.kernels import helper, kernel, run_tasks
 from ads6311_core.jit.lanes import WIDTH, load, splat, total
 from ads6311_drivers.frames import EchoFrame, HistogramFrame
@@ -34,6 +34,7 @@ def find_echoes(
     sampling = frame.sampling
     pulses = calibration.pulses(sampling) if calibration else sampling.pulses
     shots = pulses * sampling.spads_per_pixel if pulses else None
+    lit = calibration.illumination(frame) if calibration and method.predicts_glare else None
     if isinstance(frame, EchoFrame):
         start, windows, ambient = frame.window_start, frame.windows, frame.ambient
         # The kernels check no bounds.
@@ -50,6 +51,8 @@ def find_echoes(
             frame.measured,
             sampling,
             shots,
+            sampling.first_bin + frame.settings.bins if frame.settings else MAX_BINS,
+            lit,
         )
     histograms = np.require(frame.histograms, np.uint16, ["C", "W"])
     if histograms.shape[:-1] != (ROWS, COLS) or histograms.shape[-1] < method.window_bins:
@@ -67,7 +70,9 @@ def find_echoes(
         find_peaks(histograms[rows], taps, sampling.first_bin, start[rows], windows[rows], ambient[rows])
 
     run_tasks(search, _TASKS, threads)
-    return Echoes(start, windows, ambient, frame.measured, sampling, shots)
+    return Echoes(
+        start, windows, ambient, frame.measured, sampling, shots, sampling.first_bin + histograms.shape[2], lit
+    )
 
 
 def matched_filter(calibration: Calibration | None, bin_ns: float) -> NDArray[np.uint16]:

@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import NamedTuple, Protocol
+from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ads6311.dsp.depth import Floats, Returns
 from ads6311_drivers.frames import Sampling
+
+if TYPE_CHECKING:
+    from ads6311.calibration.illumination import Illumination
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,6 +29,10 @@ class Echoes:
     sampling: Sampling
     shots: int | None
     """Pulses times SPADs; None where neither the frame nor a calibration tells."""
+    last_bin: int
+    """The one after the last in which the chip counted."""
+    illumination: Illumination | None
+    """None for a method that needs none."""
 
 
 class Estimate(NamedTuple):
@@ -36,6 +43,8 @@ class Estimate(NamedTuple):
     confidence: Floats
     blinded_range_m: Floats
     returns: Returns
+    clear_range_m: Floats
+    reflectivity: Floats
     glare_ratio: float = np.nan
 
 
@@ -46,5 +55,7 @@ class Method(Protocol):
     """How many peaks it wants from a histogram."""
     window_bins: int
     """And how many bins about each."""
+    predicts_glare: bool
+    """Whether it needs to know which laser channel lit each pixel."""
 
     def __call__(self, echoes: Echoes, threads: int | None) -> Estimate: ...

@@ -16,11 +16,11 @@ from ads6311_core.jit.lanes import (
     anywhere,
     decay,
     floor,
-    logarithm,
+    log,
     maximum,
     minimum,
-    root,
     splat,
+    sqrt,
     where,
 )
 
@@ -91,10 +91,10 @@ def binomial(trials: Lanes, chance: Lanes, draw: Lanes) -> Lanes:
             left = left - term
             going = (left > 0.0) & (term > _LEAST_TERM)
     if anywhere(hazard >= _MOST_SUMMED):
-        s = root(maximum(0.0 - logarithm(4.0 * draw * (1.0 - draw)), 0.0))
+        s = sqrt(maximum(0.0 - log(4.0 * draw * (1.0 - draw)), 0.0))
         w = where(draw < 0.5, s, 0.0 - s) * (_N0 + s * (_N1 + s * (_N2 + s * (_N3 + s * (_N4 + s * _N5)))))
         both = rare * (1.0 - rare)
-        sigma = root(maximum(trials * both, 1.0))
+        sigma = sqrt(maximum(trials * both, 1.0))
         skew = (2.0 + 2.0 * rare + (1.0 - 2.0 * rare) * w * w) * (1 / 6)
         bend = w * (14.0 * both - 2.0 - (1.0 + 2.0 * both) * w * w) / (72.0 * sigma)
         count = where(hazard < _MOST_SUMMED, count, maximum(floor(trials * rare + sigma * w + skew + bend), 0.0))

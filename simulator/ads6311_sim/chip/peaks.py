@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from ads6311_core.geometry import WINDOW_BINS
 from ads6311_core.jit.kernels import helper, kernel
-from ads6311_core.jit.lanes import WIDTH, Lanes, anywhere, floor, lane, load, maximum, root, splat, store, where
+from ads6311_core.jit.lanes import WIDTH, Lanes, anywhere, floor, lane, load, maximum, splat, sqrt, store, where
 from ads6311_drivers.spec.wire import POSITION_STEPS
 from ads6311_sim.optics.blocks import scratch
 
@@ -134,7 +134,7 @@ def _ambient(sums: NDArray[np.float32], number: int) -> Lanes:
             count = where(quiet, load(sums, (block, 0)), 0.0)
             kept, total, highest = kept + where(quiet, 1.0, 0.0), total + count, maximum(highest, count)
         mean = total / maximum(kept, 1.0)
-        lower = floor(mean + AMBIENT_SIGMAS * root(mean) + 3.0)
+        lower = floor(mean + AMBIENT_SIGMAS * sqrt(mean) + 3.0)
         if not anywhere(highest > lower):
             return mean * (1 / AMBIENT_BLOCK_BINS)
         limit = where(highest > lower, lower, limit)

@@ -20,7 +20,7 @@ from ads6311_core.jit.lanes import (
     floor,
     lane,
     load,
-    logarithm,
+    log,
     maximum,
     minimum,
     splat,
@@ -110,7 +110,7 @@ def _photon_by_photon(
     time, gap, draws = splat(start), 1.0 / maximum(rate, 1e-12), 0
     while anywhere(time < end):
         draws -= 1  # the bins use the numbers from 0 up
-        time = minimum(time + gap * maximum(0.0 - logarithm(uniform(key, draws)), 0.0), end)
+        time = minimum(time + gap * maximum(0.0 - log(uniform(key, draws)), 0.0), end)
         place = floor(time * (1 / BIN_PERIOD)) * BIN_PERIOD
         left = time - place
         for phase in range(BIN_PERIOD - 1):

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from ads6311_core.geometry import COLS, ROWS, SPADS_PER_SIDE
 from ads6311_core.jit.kernels import helper, kernel
-from ads6311_core.jit.lanes import WIDTH, anywhere, lane, load, magnitude, splat, store
+from ads6311_core.jit.lanes import WIDTH, absolute, anywhere, lane, load, splat, store
 from ads6311_sim.optics.glare import NODES_PER_BIN
 from ads6311_sim.scene.lens import SPAD_COLS, SPAD_ROWS
 
@@ -120,7 +120,7 @@ def blur_strip(
             if index == end or light[index, _MEAN_LANE] > 0:
                 if index == end or nodes[index] - nodes[last] > _SAME_SURFACE_NODES:
                     usual = lane(so_far, _MEAN_LANE)
-                    differ |= anywhere(magnitude(so_far - usual) > _ALIKE * max(usual, 1.0))
+                    differ |= anywhere(absolute(so_far - usual) > _ALIKE * max(usual, 1.0))
                 if index < end:
                     so_far, last = so_far + load(light, (index, 0)), index
         store(direct, (pixel, 0), so_far)

@@ -10,14 +10,14 @@ from ads6311_core.jit.kernels import helper, kernel
 from ads6311_core.jit.lanes import (
     WIDTH,
     Lanes,
+    absolute,
     anywhere,
     lane,
     load,
-    magnitude,
     maximum,
     minimum,
-    root,
     splat,
+    sqrt,
     store,
     where,
 )
@@ -95,16 +95,16 @@ def _meet_solid(ray: Vector, placed: Placed, solids: Solids, part: int) -> Hit:
         a = curve[0] * ray[0] * ray[0] + curve[1] * ray[1] * ray[1] + curve[2] * ray[2] * ray[2]
         b = curve[0] * at[0] * ray[0] + curve[1] * at[1] * ray[1] + (curve[2] * at[2] + curve[3] / 2) * ray[2]
         c = curve[0] * at[0] * at[0] + curve[1] * at[1] * at[1] + (curve[2] * at[2] + curve[3]) * at[2] + curve[4]
-        a = where(magnitude(a) > 1e-9, a, 1e-9)
+        a = where(absolute(a) > 1e-9, a, 1e-9)
         square = b * b - a * c
-        half = root(maximum(square, 0.0))
+        half = sqrt(maximum(square, 0.0))
         # A ray that is steeper than a cone's side crosses it once: inwards if the cone widens that way.
         enter = where((a > 0.0) | (ray[2] * curve[3] < 0.0), (0.0 - b - half) / a, enter)
         leave = where((a > 0.0) | (ray[2] * curve[3] > 0.0), (half - b) / a, leave)
         enter = where(square < 0.0, _FAR_M, enter)
     for face in range(solids.starts[part], solids.starts[part + 1]):
         slope = _dot(ray, solids.faces, face)
-        slope = where(magnitude(slope) > 1e-12, slope, 1e-12)
+        slope = where(absolute(slope) > 1e-12, slope, 1e-12)
         cross = (solids.faces[face, 3] - _dot(at, solids.faces, face)) / slope
         inwards, outwards = where(slope < 0.0, cross, -_FAR_M), where(slope < 0.0, _FAR_M, cross)
         enter_face, enter = where(inwards > enter, face, enter_face), maximum(inwards, enter)
@@ -116,9 +116,9 @@ def _meet_solid(ray: Vector, placed: Placed, solids: Solids, part: int) -> Hit:
     x, y = curve[0] * (at[0] + step * ray[0]), curve[1] * (at[1] + step * ray[1])
     z = curve[2] * (at[2] + step * ray[2]) + curve[3] / 2
     for face in range(solids.starts[part], solids.starts[part + 1]):
-        this, normal = magnitude(met - face) < 0.5, solids.faces[face]
+        this, normal = absolute(met - face) < 0.5, solids.faces[face]
         x, y, z = where(this, normal[0], x), where(this, normal[1], y), where(this, normal[2], z)
-    scale = 1.0 / root(x * x + y * y + z * z + 1e-30)
+    scale = 1.0 / sqrt(x * x + y * y + z * z + 1e-30)
     return distance, (x * ray[0] + y * ray[1] + z * ray[2]) * scale, _dot((x, y, z), light, part) * scale
 
 
@@ -126,9 +126,9 @@ def _meet_solid(ray: Vector, placed: Placed, solids: Solids, part: int) -> Hit:
 def _meet_mesh(ray: Vector, placed: Placed, tree: Tree, part: int, nearest: Lanes, stack: NDArray[np.int64]) -> Hit:
     """The nearest triangle, from either side, if it is nearer than `nearest`. Moeller and Trumbore's test."""
     eye, light, boxes = placed.eye[part], placed.light[part], tree.boxes
-    over_x = 1.0 / where(magnitude(ray[0]) > 1e-12, ray[0], 1e-12)
-    over_y = 1.0 / where(magnitude(ray[1]) > 1e-12, ray[1], 1e-12)
-    over_z = 1.0 / where(magnitude(ray[2]) > 1e-12, ray[2], 1e-12)
+    over_x = 1.0 / where(absolute(ray[0]) > 1e-12, ray[0], 1e-12)
+    over_y = 1.0 / where(absolute(ray[1]) > 1e-12, ray[1], 1e-12)
+    over_z = 1.0 / where(absolute(ray[2]) > 1e-12, ray[2], 1e-12)
     cosine = lit = splat(0.0)
     stack[0], depth = 1, 1
     while depth:
@@ -201,7 +201,7 @@ def cast(
                             distance, cosine, lit = _meet_mesh(ray, placed, tree, part, nearest, stack)
                         nearer = distance < nearest
                         if anywhere(nearer):
-                            found = distance, splat(part), magnitude(cosine), where(cosine > 0.0, 0.0 - lit, lit)
+                            found = distance, splat(part), absolute(cosine), where(cosine > 0.0, 0.0 - lit, lit)
                             for kept in range(4):
                                 place = kept, row - top, col
                                 store(hits, place, where(nearer, found[kept], load(hits, place)))

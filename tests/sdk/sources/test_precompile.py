@@ -2,8 +2,8 @@ import subprocess
 
 import numba
 import pytest
-
 from ads6311.dsp.default.tables import optics_tables, timing_tables
+
 from ads6311.sources import precompile
 from ads6311_drivers.settings.model import Settings
 

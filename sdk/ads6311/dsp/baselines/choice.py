@@ -21,7 +21,7 @@ def gaussian_score(net: Floats, variance: Floats) -> Floats:
 
 
 def choose(score: Floats, flight_ns: Floats, intensity: Floats, glare: Floats, threads: int | None) -> Estimate:
-    """Each pixel takes its echo with the highest score. No baseline knows what it may have hidden: none is blinded."""
+    """Each pixel takes its echo with the highest score. No baseline knows what is blinded, or what is clear."""
     range_m, brightness, confidence = np.zeros((3, ROWS, COLS), np.float32)
     returns = Returns(np.empty_like(score), intensity, glare, np.empty_like(score))
     for_each_band(
@@ -37,7 +37,8 @@ def choose(score: Floats, flight_ns: Floats, intensity: Floats, glare: Floats, t
         ),
         threads,
     )
-    return Estimate(range_m, brightness, confidence, np.full((ROWS, COLS), np.nan, np.float32), returns)
+    blinded_m, reflectivity = np.full((2, ROWS, COLS), np.nan, np.float32)
+    return Estimate(range_m, brightness, confidence, blinded_m, returns, np.zeros_like(range_m), reflectivity)
 
 
 @kernel

@@ -25,7 +25,7 @@ def time_zero_ns(calibration: Calibration | None) -> float:
 class Strongest:
     """Corrects neither glare nor pile-up. Intensity is in counts a shot, or in counts where the shots are unknown."""
 
-    echoes, window_bins = 3, WINDOW_BINS
+    echoes, window_bins, predicts_glare = 3, WINDOW_BINS, False
 
     def __init__(self, calibration: Calibration | None) -> None:
         self._calibration = calibration

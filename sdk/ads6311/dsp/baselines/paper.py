@@ -36,7 +36,7 @@ OVER_GLARE = 2.0  # a flux from the variance is good to about this factor
 class Paper:
     """Echoes, pile-up, glare spread function, prediction, confidence."""
 
-    echoes, window_bins = 3, WINDOW_BINS
+    echoes, window_bins, predicts_glare = 3, WINDOW_BINS, True
 
     def __init__(self, calibration: Calibration) -> None:
         self._calibration, self._halo, self._tables = calibration, Halo(calibration), Tables.of(calibration.pileup)

@@ -26,7 +26,7 @@ _CENTRES = np.arange(WINDOW_BINS, dtype=np.float32) + 0.5
 class Photographic:
     """Only the sum and the mean time of x in each window are needed, so the slices are summed before the halo is."""
 
-    echoes, window_bins = 3, WINDOW_BINS
+    echoes, window_bins, predicts_glare = 3, WINDOW_BINS, True
 
     def __init__(self, calibration: Calibration) -> None:
         self._calibration, self._halo = calibration, Halo(calibration)
