@@ -191,15 +191,29 @@ def _places(context: Any, builder: Any, signature: Any, values: Any) -> list[Any
     return [builder.gep(data, [index]) for index in whole]
 
 
+def _if_consecutive(builder: Any, indices: Any) -> Any:
+    """Such indices need one load or store, and not sixteen."""
+    from_first = builder.fsub(indices, _shuffle(builder, indices, indices, [0] * WIDTH))
+    others = builder.fcmp_unordered("!=", from_first, _FLOATS([float(i) for i in range(WIDTH)]))
+    return builder.if_else(builder.icmp_unsigned("==", _bits(builder, others), _INT(0)))
+
+
 @intrinsic  # type: ignore[untyped-decorator]
 def take(typing: Any, array: Any, indices: Any) -> Any:
     """take(array, indices) is array.flat[indices]. Not checked."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        taken = ir.VectorType(context.get_data_type(array.dtype), WIDTH)(None)
-        for i, place in enumerate(_places(context, builder, signature, values)):
-            taken = builder.insert_element(taken, builder.load(place), _INT(i))
-        return _as_floats(builder, taken, array.dtype)
+        kind = ir.VectorType(context.get_data_type(array.dtype), WIDTH)
+        result, taken = cgutils.alloca_once(builder, kind), kind(None)
+        with _if_consecutive(builder, values[1]) as (together, apart):
+            with together:
+                first = builder.bitcast(_places(context, builder, signature, values)[0], kind.as_pointer())
+                builder.store(builder.load(first, align=1), result)
+            with apart:
+                for i, place in enumerate(_places(context, builder, signature, values)):
+                    taken = builder.insert_element(taken, builder.load(place), _INT(i))
+                builder.store(taken, result)
+        return _as_floats(builder, builder.load(result), array.dtype)
 
     return _lanes(array, indices), generate
 
@@ -209,10 +223,29 @@ def put(typing: Any, array: Any, indices: Any, value: Any) -> Any:
     """put(array, indices, lanes) is array.flat[indices] = lanes, for a float32 array. Not checked."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        for i, place in enumerate(_places(context, builder, signature, values)):
-            builder.store(builder.extract_element(values[2], _INT(i)), place)
+        with _if_consecutive(builder, values[1]) as (together, apart):
+            with together:
+                first = builder.bitcast(_places(context, builder, signature, values)[0], _FLOATS.as_pointer())
+                builder.store(values[2], first, align=1)
+            with apart:
+                for i, place in enumerate(_places(context, builder, signature, values)):
+                    builder.store(builder.extract_element(values[2], _INT(i)), place)
 
     return types.none(array, indices, value), generate
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def prefetch(typing: Any, array: Any, index: Any) -> Any:
+    """prefetch(array, index): start to bring that element into the cache. Any index is safe."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        place = builder.bitcast(_pointer(context, builder, signature, values), cgutils.voidptr_t)
+        kind = ir.FunctionType(ir.VoidType(), [place.type, _INT, _INT, _INT])
+        builder.call(
+            builder.module.declare_intrinsic("llvm.prefetch", [place.type], kind), [place, _INT(0), _INT(2), _INT(1)]
+        )
+
+    return types.none(array, index), generate
 
 
 @intrinsic  # type: ignore[untyped-decorator]

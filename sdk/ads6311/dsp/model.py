@@ -12,7 +12,7 @@ from ads6311.dsp.air import AirModel
 from ads6311.dsp.depth import Floats
 from ads6311.dsp.method import Echoes, Estimate
 from ads6311.dsp.parameters import Parameters
-from ads6311.dsp.tables import SEGMENTS, Curve, floats, optics_of, timing_of
+from ads6311.dsp.tables import SEGMENTS, TILE_ROWS, Curve, floats, optics_of, timing_of
 from ads6311_core.geometry import BAND_ROWS, COLS, ROWS, SEGMENT_COLS
 
 if TYPE_CHECKING:
@@ -34,6 +34,8 @@ class Bands(NamedTuple):
     """[channel, segment, 6]: the rows that it reads, and then -1."""
     beam: Floats
     """[channel, 192, segment]: its light on a row, over the light by which that row was measured."""
+    tile: Ints
+    """[channel]: which row of `Optics.glare` it is in."""
     lit_cols: Ints
     """[segment, 2]: the first column that is lit together with it, and the one after the last."""
 
@@ -109,5 +111,6 @@ def _bands(lit: Illumination, sampling: Sampling) -> Bands:
     return Bands(
         np.ascontiguousarray(np.where(np.take_along_axis(reads, rows, 2), rows, -1), np.int64),
         floats(lit.beam / lit.own_beam),
+        (reads.sum(1) @ np.arange(ROWS) // np.maximum(reads.sum((1, 2)), 1) // TILE_ROWS).astype(np.int64),
         np.stack([first, first + sampling.band_cols], 1).clip(0, COLS).astype(np.int64),
     )

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy import ndimage
 
 from ads6311.dsp.depth import Floats
 from ads6311_core.geometry import BAND_ROWS, COLS, RANGE_M_PER_NS, ROWS, SEGMENT_COLS
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
     from ads6311.calibration import Calibration
 
 SEGMENTS = COLS // SEGMENT_COLS
+TILE_ROWS = 12  # bands this close share one glare spread function, as do the sources of a segment
 PHASES = 64  # steps of a curve's table in one bin
 MARGIN_BINS = 36  # the most that is read from a curve at once, and so the zeros at each end of its table
 EDGE_STEPS, EDGE_E_FOLDS = 16, 20  # of `Timing.edge`: steps in an e-fold, and e-folds in all
@@ -88,7 +90,9 @@ class Optics(NamedTuple):
     """Where a source's light goes."""
 
     glare: Floats
-    """[source row // 6, source segment, rows down + reach, target column - source column + the segment's last column]"""
+    """[row of the band // 12, source segment, rows down + reach, target column - source column + the segment's last]"""
+    far: Floats
+    """The same without the rows: its mean over a band and half a segment."""
     focus: Floats
     """[3, 3]: the light on the pixels around a source that counts as its own. Zeros for a sharp lens."""
     scatter: float
@@ -142,15 +146,16 @@ def optics_of(calibration: Calibration) -> Optics:
     around = np.s_[..., reach - 1 : reach + 2, COLS - 2 : COLS + 1]
     middle = gsf.kernels(ROWS / 2, COLS / 2)[0]
     soft = middle[around].max() > SOFT
-    focus, glare = middle[around] * soft, np.zeros((ROWS // BAND_ROWS, SEGMENTS, 2 * reach + 1, COLS + SEGMENT_COLS))
+    focus, glare = middle[around] * soft, np.zeros((ROWS // TILE_ROWS, SEGMENTS, 2 * reach + 1, COLS + SEGMENT_COLS))
     for band, tiles in enumerate(glare):
-        kernels = gsf.kernels((band + 0.5) * BAND_ROWS - 0.5, (np.arange(SEGMENTS) + 0.5) * SEGMENT_COLS - 0.5)
+        kernels = gsf.kernels((band + 0.5) * TILE_ROWS - 0.5, (np.arange(SEGMENTS) + 0.5) * SEGMENT_COLS - 0.5)
         kernels[around] *= not soft
         for segment, kernel in enumerate(kernels):
             tiles[segment, :, :-1] = kernel[:, COLS - (segment + 1) * SEGMENT_COLS :][:, : COLS + SEGMENT_COLS - 1]
     lit = np.convolve(gsf.relative_beam, np.full(BAND_ROWS, 1 / BAND_ROWS))[::-1]
     scatter = float(lit @ glare[len(glare) // 2, SEGMENTS // 2].sum(1))
+    smooth = ndimage.uniform_filter1d(lit @ glare / lit.sum(), SEGMENT_COLS // 2, mode="nearest")
     far = float(lit @ np.delete(middle, np.s_[COLS - 5 : COLS + 4], 1)[:, COLS // 2 : -COLS // 2].sum(1))
     dirt = np.exp(-np.abs(np.arange(-COLS, COLS)) / np.array(DIRT_COLS)[:, None])
     dirt *= far / lit.sum() / dirt[:, COLS // 2 : -COLS // 2].sum(1, keepdims=True)
-    return Optics(floats(glare), floats(focus), scatter, floats(dirt))
+    return Optics(floats(glare), floats(smooth), floats(focus), scatter, floats(dirt))

@@ -104,13 +104,16 @@ class Fast(Model):
         kept: Workspace | None = getattr(self._kept, "space", None)
         # Pixels that no band reads are never written, so other bands need new zeros.
         if kept is None or kept.bands is not bands or len(kept.order.start) != echoes:
+            stack = iter(
+                planes(len(Measured._fields) + 2 * len(Glare._fields) + len(Sources._fields) + 2, echoes)
+            )  # one block gets huge pages
             self._kept.space = kept = Workspace(
                 bands,
-                Order(*planes(3, echoes), *planes(3, 1)),
-                Measured(*planes(len(Measured._fields), echoes)),
-                Sources._make([*planes(len(Sources._fields) - 1, echoes), planes(PARTS, echoes)]),
-                Glare(*planes(len(Glare._fields), echoes)),
-                Detected(*planes(len(Detected._fields), echoes)),
+                Order(next(stack), next(stack), next(stack), *planes(3, 1)),
+                Measured(*(next(stack) for _ in Measured._fields)),
+                Sources._make([*(next(stack) for _ in Sources._fields[1:]), planes(PARTS, echoes)]),
+                Glare(*(next(stack) for _ in Glare._fields)),
+                Detected(*(next(stack) for _ in Detected._fields)),
                 Chosen(planes(1, fill=np.nan), *planes(2, 1)),
                 [],
             )

@@ -5,12 +5,12 @@ from __future__ import annotations
 from ads6311.dsp.depth import Floats
 from ads6311.dsp.fast.fit import add_earlier, air_alone, budget, is_placed, new_background, refine, search
 from ads6311.dsp.fast.light import ORIGIN, new_light, open_windows
-from ads6311.dsp.fast.planes import PLANE, STRIDE, Counts, Detected, Glare, Measured, Order, Run, filled
+from ads6311.dsp.fast.planes import PLANE, STRIDE, Counts, Detected, Glare, Measured, Order, Run, fetch, filled
 from ads6311.dsp.fast.saturation import edge_time, is_saturated
 from ads6311.dsp.fast.spread import Slices, in_bins
 from ads6311.dsp.model import Conditions
 from ads6311.dsp.parameters import Parameters
-from ads6311.dsp.reference.detect import LITTLE_GLARE, MOST_GAUGE_STD, MOST_SHIFT_BINS
+from ads6311.dsp.reference.detect import LITTLE_GLARE, MOST_GAUGE_STD, MOST_SHIFT_BINS, OPEN_SIGMAS, SHAPE_COUNTS
 from ads6311.dsp.tables import SEGMENTS, Timing
 from ads6311_core.geometry import BAND_ROWS, COLS
 from ads6311_core.jit.kernels import helper, routine
@@ -52,14 +52,33 @@ def detect(
     out: Detected,
 ) -> None:
     """(12) For one band. `places` and `pixels` are room for two lists."""
-    rows = now.bands.rows
-    for echo in range(len(measured.flux)):
-        count = 0
+    rows, echoes = now.bands.rows, len(measured.flux)
+    for slot in range(BAND_ROWS):
         for segment in range(SEGMENTS):
-            for slot in range(BAND_ROWS):
+            row, left, open_to = rows[channel, segment, slot], segment * WIDTH, splat(0.0)
+            for echo in range(echoes * (row >= 0) - 1, -1, -1):
+                at = (echo, row, left)
+                flux, time = load(measured.flux, at), load(measured.time, at)
+                if anywhere(flux > 0.0):
+                    fetch(
+                        (measured.sigmas, measured.noise_sigmas, measured.flux_std, measured.saturated),
+                        echo,
+                        row + 1,
+                        left,
+                    )
+                    fetch(out, echo, row + 1, left)
+                    plain = _by_flux(p, measured, glare, at, out)
+                    open_to = maximum(open_to, where(plain & (load(out.sigmas, at) > OPEN_SIGMAS), time, 0.0))
+                    seen_through = (time < open_to) & (load(out.sigmas, at) < p.hint_sigmas)
+                    # `layer` is not needed yet, and meanwhile marks those that are to be searched.
+                    store(out.layer, at, where((flux > SHAPE_COUNTS / now.shots) & ~plain & ~seen_through, 1.0, 0.0))
+    for echo in range(echoes):
+        count = 0
+        for slot in range(BAND_ROWS):
+            for segment in range(SEGMENTS):
                 at = (echo, rows[channel, segment, slot], segment * WIDTH)
                 if at[1] >= 0 and anywhere(load(measured.flux, at) > 0.0):
-                    unclear = _by_flux(p, measured, glare, at, out)
+                    unclear = load(out.layer, at) > 0.0
                     compress(pixels, (count,), unclear, ramp(slot * COLS + at[2]))
                     count += compress(places, (count,), unclear, ramp(at[1] * STRIDE + at[2]))
         for first in range(0, filled(places, filled(pixels, count)), WIDTH):
@@ -77,8 +96,8 @@ def detect(
                 load(pixels, (first,)),
                 out,
             )
-        for segment in range(SEGMENTS):
-            for slot in range(BAND_ROWS):
+        for slot in range(BAND_ROWS):
+            for segment in range(SEGMENTS):
                 at = (echo, rows[channel, segment, slot], segment * WIDTH)
                 if at[1] < 0:
                     continue
@@ -99,7 +118,7 @@ def detect(
 
 @helper
 def _by_flux(p: Parameters, measured: Measured, glare: Glare, at: Run, out: Detected) -> Mask:
-    """Tells which echoes that does not settle."""
+    """Tells which echoes that settles."""
     there, saturated = load(measured.flux, at) > 0.0, load(measured.saturated, at) > 0.0
     per_flux, other = 1.0 / maximum(load(measured.flux, at), 1e-9), load(glare.flux, at)
     flux = maximum(load(measured.flux, at) - other, 0.0)
@@ -123,7 +142,7 @@ def _by_flux(p: Parameters, measured: Measured, glare: Glare, at: Run, out: Dete
     store(out.time, at, load(measured.time, at) + shift)
     store(out.sigmas, at, sigmas)
     store(out.noise_sigmas, at, noise_sigmas)
-    return there & ~(
+    return there & (
         (absolute(shift) < MOST_SHIFT_BINS) & (share > where(sigmas > p.surface_sigmas, 0.5, 1 - LITTLE_GLARE))
     )
 

@@ -21,7 +21,7 @@ from ads6311.dsp.fast.halo import (
     pooled,
 )
 from ads6311.dsp.fast.layers import find_layers
-from ads6311.dsp.fast.planes import LIST, Counts, Detected, Glare, Measured, Order, Queue, Run, Sources
+from ads6311.dsp.fast.planes import LIST, Counts, Detected, Glare, Measured, Order, Queue, Run, Sources, fetch
 from ads6311.dsp.fast.sources import SAMPLE
 from ads6311.dsp.fast.spread import Slices, in_echoes, spread
 from ads6311.dsp.model import Bands, Conditions
@@ -102,7 +102,7 @@ def first_round(
 ) -> None:
     """Take the bright sources' glare out of `sources.seen`. Each channel's sums of amounts go to `found`."""
     bands, echoes, parts = now.bands, len(measured.flux), vectors()
-    first, totals = np.empty(SEGMENTS + 1, np.int32), np.empty((2, SEGMENTS), np.float32)
+    first, totals = np.empty(SEGMENTS + 1, np.int32), np.empty((SEGMENTS, 4), np.float32)
     while True:
         channel = claim(queue)
         if channel >= len(bands.rows):
@@ -110,8 +110,8 @@ def first_round(
         count, glared = 0, _start_fit(channel, bands, measured, sources.seeds, halo)
         if glared:
             spread(sources.seeds, measured.time, channel, bands, now.shots, optics, clean, True, room, first, totals)
-        for segment in range(SEGMENTS * glared):
-            for slot in range(BAND_ROWS):
+        for slot in range(BAND_ROWS):
+            for segment in range(SEGMENTS * glared):
                 for echo in range(echoes * (bands.rows[channel, segment, slot] >= 0)):
                     at = (echo, bands.rows[channel, segment, slot], segment * WIDTH)
                     flux = load(measured.flux, at)
@@ -134,8 +134,9 @@ def first_round(
                             )
         if glared:
             fit_halo(halo, clean, p, found[channel])
-        for segment in range(SEGMENTS):
-            for row in bands.rows[channel, segment]:
+        for slot in range(BAND_ROWS):
+            for segment in range(SEGMENTS):
+                row = bands.rows[channel, segment, slot]
                 for echo in range(echoes * (row >= 0)):
                     at = (echo, row, segment * WIDTH)
                     own, glare, std = load(sources.seen, at), splat(0.0), splat(0.0)
@@ -187,7 +188,7 @@ def second_round(
 ) -> None:
     """Fill `glare` and `detected`."""
     bands, echoes, parts = now.bands, len(measured.flux), vectors()
-    first, totals = np.empty(SEGMENTS + 1, np.int32), np.empty((2, SEGMENTS), np.float32)
+    first, totals = np.empty(SEGMENTS + 1, np.int32), np.empty((SEGMENTS, 4), np.float32)
     places, layers = np.empty((2, LIST), np.float32), np.zeros((3, LAYER_BINS + 4, SEGMENTS), np.float32)
     while True:
         channel = claim(queue)
@@ -195,12 +196,14 @@ def second_round(
             return
         count, glared = 0, _start_fit(channel, bands, measured, sources.seeds, halo)
         spread(sources.direct, measured.time, channel, bands, now.shots, optics, usual, False, room, first, totals)
-        for segment in range(SEGMENTS):
-            for slot in range(BAND_ROWS):
+        for slot in range(BAND_ROWS):
+            for segment in range(SEGMENTS):
                 for echo in range(echoes * (bands.rows[channel, segment, slot] >= 0)):
                     at = (echo, bands.rows[channel, segment, slot], segment * WIDTH)
                     flux = load(measured.flux, at)
                     if anywhere(flux > 0.0):
+                        fetch((measured.flux, measured.time, sources.wing, sources.role), echo, at[1] + 1, at[2])
+                        fetch(glare, echo, at[1] + 1, at[2])
                         time = load(measured.time, at)
                         when = in_echoes(room, slot, at[2], time, flux > 0.0, timing, 1, parts)
                         store(glare.flux, at, parts[0])
@@ -213,8 +216,9 @@ def second_round(
                             )
         if glared:
             fit_halo(halo, usual, p, found[channel])
-        for segment in range(SEGMENTS):
-            for row in bands.rows[channel, segment]:
+        for slot in range(BAND_ROWS):
+            for segment in range(SEGMENTS):
+                row = bands.rows[channel, segment, slot]
                 for echo in range(echoes * (row >= 0)):
                     at = (echo, row, segment * WIDTH)
                     if not anywhere(load(measured.flux, at) > 0.0):

@@ -156,8 +156,9 @@ def _mark(
     glare: Glare,
     found: Detected,
 ) -> None:
-    for segment in range(SEGMENTS):
-        for row in bands.rows[channel, segment]:
+    for slot in range(BAND_ROWS):
+        for segment in range(SEGMENTS):
+            row = bands.rows[channel, segment, slot]
             for echo in range(len(found.flux) * (row >= 0)):
                 at = (echo, row, segment * WIDTH)
                 member = _is_kind(kind, partly, timing, glare, found, at) & (load(found.flux, at) < lane(most, segment))

@@ -14,7 +14,9 @@ from ads6311.dsp.reference.light import (
     NO_WINDOW,
     ONSET_STD_BINS,
     PEAK_BINS,
+    PEAK_COUNTS,
     PEAK_FIRST,
+    PEAK_SIGMAS,
     REARM_VARIANCE,
 )
 from ads6311.dsp.tables import MARGIN_BINS, Timing
@@ -67,13 +69,13 @@ def new_light(frame: Counts) -> Light:
 
 
 @helper
-def put_in_order(frame: Counts, shots: float, timing: Timing, p: Parameters, row: int, left: int, order: Order) -> None:
+def put_in_order(frame: Counts, shots: float, timing: Timing, row: int, left: int, order: Order) -> None:
     """Fill `order` for one run of pixels."""
     echoes, bins, first = frame.start.shape[2], frame.windows.shape[3], (0, row, left)
     starts, strengths, raw, pixel = vectors(), vectors(), vectors(), ramp(row * COLS + left)
     ambient = clip(load(frame.ambient, (row, left)), 0.0, 0.999 * shots / (timing.dead_bins + 1))
     level, measured = ambient * PEAK_BINS, load(frame.measured, (row, left)) > 0.0
-    least, highest, weakest = level + sqrt(level) * p.hint_sigmas + 1.0, splat(0.0), splat(NO_WINDOW * MAX_COUNT)
+    least, highest, weakest = level + sqrt(level) * PEAK_SIGMAS + PEAK_COUNTS, splat(0.0), splat(NO_WINDOW * MAX_COUNT)
     for echo in range(echoes):
         start = take(frame.start, pixel * echoes + echo)
         take_runs(frame.windows, (pixel * echoes + echo) * bins, bins, raw)

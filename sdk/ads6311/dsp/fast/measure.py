@@ -56,7 +56,7 @@ def measure(
         rows = range(band * BAND_ROWS, (band + 1) * BAND_ROWS)
         for row in rows:
             for left in range(0, COLS, WIDTH):
-                put_in_order(frame, now.shots, timing, p, row, left, order)
+                put_in_order(frame, now.shots, timing, row, left, order)
         for echo in range(len(out.flux)):
             count = full = 0
             for row in rows:

@@ -26,6 +26,7 @@ from ads6311_core.jit.lanes import (
     floor,
     load,
     maximum,
+    prefetch,
     splat,
     store,
     take_runs,
@@ -130,6 +131,13 @@ def planes(*shape: int, fill: float = 0.0) -> Floats:
     room = np.full(size + 4 * STRIDE, fill, np.float32)
     first = 3 * STRIDE + -room.ctypes.data // room.itemsize % WIDTH
     return room[first:][:size].reshape(*shape, -1, STRIDE)
+
+
+@helper
+def fetch(record: tuple[Floats, ...], echo: int, row: int, left: int) -> None:
+    """Ask for a run of all these planes. The processor cannot foresee so many streams by itself."""
+    for plane in record:
+        prefetch(plane, (echo, row, left))
 
 
 @helper

@@ -5,12 +5,12 @@ from __future__ import annotations
 import numpy as np
 
 from ads6311.dsp.depth import Floats
-from ads6311.dsp.fast.planes import BANDS, Chosen, Detected, Glare, Measured, Order, Queue, Run
+from ads6311.dsp.fast.planes import BANDS, Chosen, Detected, Glare, Measured, Order, Queue, Run, fetch
 from ads6311.dsp.fast.sources import blurred
 from ads6311.dsp.method import Estimate
 from ads6311.dsp.model import Conditions
 from ads6311.dsp.parameters import Parameters
-from ads6311.dsp.reference.light import NO_WINDOW, PEAK_BINS, PEAK_FIRST
+from ads6311.dsp.reference.light import NO_WINDOW, PEAK_BINS, PEAK_COUNTS, PEAK_FIRST, PEAK_SIGMAS
 from ads6311.dsp.reference.select import BLINDING_SIGMAS, DEAD_M, EXPLAINED, MOST_RISK, MOST_SUPPORT_SIGMAS, PEAK_SHARE
 from ads6311.dsp.tables import Optics, Timing
 from ads6311_core.geometry import BAND_ROWS, COLS
@@ -85,7 +85,7 @@ def _clear_range(
     ambient = load(order.ambient, (0, row, left))
     per_free, level = 1.0 / (now.shots - ambient * timing.dead_bins), ambient * PEAK_BINS
     target = load(now.white_flux, (row, left)) * (p.clear_reflectivity * min(now.strength, 1))
-    unsent = maximum(load(order.weakest, (0, row, left)) - level, sqrt(level) * 3.0 + 2.0)
+    unsent = maximum(load(order.weakest, (0, row, left)) - level, sqrt(level) * PEAK_SIGMAS + PEAK_COUNTS)
     least = (unsent + sqrt(unsent + level) * p.clear_sigmas) * per_free * (1 / PEAK_SHARE)
     clear_m = in_clear_air_m = sqrt(target / least)
     for _ in range(4 * (now.extinction_per_m > 0)):
@@ -96,6 +96,8 @@ def _clear_range(
         present = load(order.start, at) < NO_WINDOW
         if not anywhere(present):
             break
+        fetch((order.start, measured.air, measured.known_std, measured.excess, measured.flux_std), echo, row + 1, left)
+        fetch((glare.std, found.left), echo, row + 1, left)
         flux, air, known_std = load(measured.flux, at), load(measured.air, at), load(measured.known_std, at)
         glare_std, flux_std, time = load(glare.std, at), load(measured.flux_std, at), load(measured.time, at)
         variance = where(flux > 0.0, glare_std * glare_std + flux_std * flux_std, 0.0) + known_std * known_std
@@ -143,6 +145,7 @@ def select(
             variance = wider = intensity = confidence = zero = splat(0.0)
             for echo in range(echoes):
                 at, hides[echo], hidden_m[echo] = (echo, row, left), zero, zero
+                fetch((measured.flux, returns[0], returns[1], returns[2], returns[3]), echo, row + 1, left)
                 store(returns.range_m, at, range_m)
                 store(returns.intensity, at, zero)
                 store(returns.glare, at, zero)
@@ -153,6 +156,9 @@ def select(
                 there = seen > 0.0
                 if not anywhere(there):
                     continue
+                fetch((measured.flux, measured.time, measured.wider, order.slot), echo, row + 1, left)
+                fetch((glare.flux, glare.time, glare.time_std, found.noise_sigmas, found.layer), echo, row + 1, left)
+                fetch((found.flux, found.time, found.sigmas), echo, row + 2, left)
                 flux, time, other = load(found.flux, at), load(found.time, at), load(glare.flux, at)
                 sigmas = _pooled_sigmas(found, at, timing, p) if anywhere(flux > 0.0) else zero
                 surface, own_m, sure, slot = (

@@ -40,8 +40,9 @@ def find_roles(queue: Queue, bands: Bands, p: Parameters, measured: Measured, so
                         add_to_cells(sums, cell_of(load(measured.time, at)), seen > p.bright_flux, lit * lit, lit)
         for first in range(0, CELLS, WIDTH):
             store(typical, (first,), pooled(sums, 0, first) / maximum(pooled(sums, 1, first), 1e-9))
-        for segment in range(SEGMENTS):
-            for row in bands.rows[channel, segment]:
+        for slot in range(BAND_ROWS):
+            for segment in range(SEGMENTS):
+                row = bands.rows[channel, segment, slot]
                 for echo in range(len(measured.flux) * (row >= 0)):
                     at = (echo, row, segment * WIDTH)
                     flux, role = load(measured.flux, at), splat(0.0)

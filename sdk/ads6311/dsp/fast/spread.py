@@ -1,7 +1,8 @@
 """Where the lens takes the light of a band's sources: `reference.spread`.
 
-One thing differs. A source's glare is exact in its own segment and the two beside it. Farther off, where the halo is
-smooth, neighbouring sources are pooled: four of a row if they are bright, and else all of a segment.
+It is exact for bright sources near by, and takes three short cuts where less is at stake. A dim source goes to the
+nearest slice. Four sources of a row are pooled for pixels a little way off. And a segment that is faint, or is in the
+midst of a dim surface, casts one smooth glare, alike in every row, on those that are more than a segment away.
 """
 
 from __future__ import annotations
@@ -43,11 +44,14 @@ from ads6311_core.jit.lanes import (
 
 SLICES = 768 * SLICES_A_BIN
 DIRT_PARTS = len(DIRT_COLS)
-POOL_COLS, POOL_COUNTS = 4, 1e4  # a segment with fewer photons in a slice casts under three counts on any far pixel
-FAR_COUNTS = 5.0  # and with fewer than this, nothing that a thousand such would add up to
+BRIGHT_FLUX = 2.0  # the halo of a dimmer source is too faint to show a quarter of a bin
+POOL_COLS = 4
+EXACT_COLS = (5, 24)  # how far dim and bright pools are not pooled: beyond the core, and beyond the disc about it
+SMOOTH_COUNTS = 1e4  # a segment with fewer photons in a slice casts under three counts on any far pixel
 NEAR_SLICES = 2 * (WIDTH + 32)  # the most that reach into one window
 CLUSTER_BINS = 8.0  # echoes this close in time read their slices together
 Index = NDArray[np.int32]
+Sums = tuple[Lanes, Lanes, Lanes, Lanes, Lanes, Lanes]
 
 
 class Slices(NamedTuple):
@@ -65,10 +69,10 @@ class Slices(NamedTuple):
     """[source, 2]: the source before it, and its pixel."""
     flux: Floats
     """[source]"""
-    pools: Index
-    """[pool, 2]: its row and column."""
-    pooled: Floats
-    """[pool]"""
+    members: Floats
+    """[source of one slice, 3]: its flux, row and column."""
+    pools: Floats
+    """[pool of one slice, 5]: the same; how far it is not pooled; and its first member."""
     downs: Index
     """[target segment, source row, slot]: where that row of the glare spread function begins."""
     near: Floats
@@ -86,8 +90,8 @@ def new_slices(echoes: int) -> Slices:
         np.full((SLICES, SEGMENTS), -1, np.int32),
         np.empty((most, 2), np.int32),
         np.empty(most, np.float32),
-        np.empty((most, 2), np.int32),
-        np.empty(most, np.float32),
+        np.empty((most, 3), np.float32),
+        np.empty((most, 5), np.float32),
         np.empty((SEGMENTS, ROWS, BAND_ROWS), np.int32),
         np.zeros((NEAR_SLICES, WIDTH), np.float32),
     )
@@ -115,16 +119,17 @@ def _sort_sources(
                 if not anywhere(flux > 0.0):
                     continue
                 exact = clip(load(times, at) * SLICES_A_BIN, 0.0, SLICES - 1.01)
-                lit = compress(room.near, (0, 0), flux > 0.0, flux * (floor(exact) + 1.0 - exact))
-                compress(room.near, (1, 0), flux > 0.0, flux * (exact - floor(exact)))
-                compress(room.near, (2, 0), flux > 0.0, floor(exact))
-                compress(room.near, (3, 0), flux > 0.0, ramp(row * COLS + segment * WIDTH))
-                for i in range(lit):
-                    for later in range(2):
-                        index, new = np.uint64(np.int32(room.near[2, i]) + later), np.uint64(count)
-                        room.links[new, 0], room.links[new, 1] = room.head[index, segment], np.int32(room.near[3, i])
-                        room.flux[new], room.head[index, segment], used[index] = room.near[later, i], count, 1
-                        count += 1
+                later = where(flux > BRIGHT_FLUX, exact - floor(exact), floor(exact - floor(exact) + 0.5))
+                for step in range(2):
+                    share = flux * (later if step else 1.0 - later)
+                    lit = compress(room.flux, (count,), share > 0.0, share)
+                    compress(room.near, (0, 0), share > 0.0, floor(exact) + step)
+                    compress(room.near, (1, 0), share > 0.0, ramp(row * COLS + segment * WIDTH))
+                    for i in range(lit):
+                        index, new = np.uint64(np.int32(room.near[0, i])), np.uint64(count + i)
+                        room.links[new, 0], room.links[new, 1] = room.head[index, segment], np.int32(room.near[1, i])
+                        room.head[index, segment], used[index] = count + i, 1
+                    count += lit
     count = 0
     for index in range(SLICES + 1):
         room.time[min(count, SLICES - 1)] = index / SLICES_A_BIN
@@ -133,42 +138,59 @@ def _sort_sources(
 
 
 @helper
-def _pool(index: int, shots: float, room: Slices, first: Index, totals: Floats) -> None:
-    """One slice's pools, from `first[segment]` on; and `totals` [2, segment]: its light, and that light's column."""
-    count = 0
+def _pool(index: int, shots: float, room: Slices, first: Index, totals: Floats) -> int:
+    """Fill in one slice's pools, each segment's from `first[segment]` on. Counts the segments that have any.
+
+    `totals` has a row for each of those: its light, that light's column, the segment, and whether its glare is smooth.
+    """
+    pool = member = np.uint64(0)
+    lit, one = 0, np.uint64(1)
     for segment in range(SEGMENTS):
-        first[segment], source = count, room.head[index, segment]
-        total = rows = cols = np.float32(0)
+        first[segment], source = pool, room.head[index, segment]
+        total = cols = brightest = np.float32(0)
         while source >= 0:
             key, flux, across = room.links[np.uint64(source), 1] // POOL_COLS, np.float32(0), np.float32(0)
+            row, room.pools[pool, 4] = np.float32(key * POOL_COLS // COLS), member
             while source >= 0 and room.links[np.uint64(source), 1] // POOL_COLS == key:
-                at = np.uint64(source)
-                flux, across = flux + room.flux[at], across + room.flux[at] * np.float32(room.links[at, 1] % COLS)
-                source = room.links[at, 0]
-            row = key * POOL_COLS // COLS
-            room.pools[count, 0], room.pools[count, 1], room.pooled[count] = row, across / (flux + 1e-30) + 0.5, flux
-            count, total, rows, cols = count + (flux > 1e-20), total + flux, rows + flux * row, cols + across
-        totals[0, segment], totals[1, segment] = total, cols / (total + 1e-30)
-        if total * shots < POOL_COUNTS and count > first[segment]:
-            count = first[segment]
-            room.pools[count, 0], room.pools[count, 1] = rows / total + 0.5, cols / total + 0.5
-            room.pooled[count], count = total, count + (total * shots > FAR_COUNTS)
-    first[SEGMENTS] = count
+                own, col = room.flux[np.uint64(source)], np.float32(room.links[np.uint64(source), 1] % COLS)
+                room.members[member, 0], room.members[member, 1], room.members[member, 2] = own, row, col
+                flux, across, source, member = (
+                    flux + own,
+                    across + own * col,
+                    room.links[np.uint64(source), 0],
+                    member + one,
+                )
+            room.pools[pool, 0], room.pools[pool, 1], room.pools[pool, 2] = flux, row, across / flux + np.float32(0.5)
+            room.pools[pool, 3] = EXACT_COLS[1] if flux > BRIGHT_FLUX else EXACT_COLS[0]
+            pool, total, cols, brightest = pool + one, total + flux, cols + across, max(brightest, flux)
+        if total > 0:
+            totals[lit, 0], totals[lit, 1], totals[lit, 2] = total, cols / total + 0.5, segment
+            totals[lit, 3], lit = brightest < BRIGHT_FLUX * POOL_COLS, lit + 1
+        room.head[index, segment] = -1
+    first[SEGMENTS], room.pools[pool, 4] = pool, member
+    for n in range(lit):
+        beside = np.float32(np.inf)
+        for side in (-1, 1):
+            if 0 <= totals[n, 2] + side < SEGMENTS:
+                there = 0 <= n + side < lit and totals[n + side, 2] == totals[n, 2] + side
+                beside = min(beside, totals[n + side, 0] if there else np.float32(0))
+        totals[n, 3] = totals[n, 0] * shots < SMOOTH_COUNTS or (totals[n, 3] and beside > totals[n, 0] / 4)
+    return lit
 
 
 @helper
-def _add(
-    optics: Optics, room: Slices, target: int, row: int, col: int, flux: float, sums: tuple[Lanes, ...]
-) -> tuple[Lanes, ...]:
-    gsf, downs, row = optics.glare, room.downs, np.uint64(row)
-    band, segment, across = row // np.uint64(BAND_ROWS), col // WIDTH, target * WIDTH + WIDTH - 1 - col % WIDTH
+def _add(optics: Optics, tile: int, room: Slices, target: int, table: Floats, index: np.uint64, sums: Sums) -> Sums:
+    """Add the glare of one row of `members` or `pools` to the six rows of a segment."""
+    gsf, downs, flux = optics.glare, room.downs, splat(table[index, 0])
+    row, col = np.uint64(np.int32(table[index, 1])), np.int32(table[index, 2])
+    segment, across = col // WIDTH, target * WIDTH + WIDTH - 1 - col % WIDTH
     return (
-        sums[0] + load(gsf, (band, segment, 0, across + downs[target, row, 0])) * flux,
-        sums[1] + load(gsf, (band, segment, 0, across + downs[target, row, 1])) * flux,
-        sums[2] + load(gsf, (band, segment, 0, across + downs[target, row, 2])) * flux,
-        sums[3] + load(gsf, (band, segment, 0, across + downs[target, row, 3])) * flux,
-        sums[4] + load(gsf, (band, segment, 0, across + downs[target, row, 4])) * flux,
-        sums[5] + load(gsf, (band, segment, 0, across + downs[target, row, 5])) * flux,
+        sums[0] + load(gsf, (tile, segment, 0, across + downs[target, row, 0])) * flux,
+        sums[1] + load(gsf, (tile, segment, 0, across + downs[target, row, 1])) * flux,
+        sums[2] + load(gsf, (tile, segment, 0, across + downs[target, row, 2])) * flux,
+        sums[3] + load(gsf, (tile, segment, 0, across + downs[target, row, 3])) * flux,
+        sums[4] + load(gsf, (tile, segment, 0, across + downs[target, row, 4])) * flux,
+        sums[5] + load(gsf, (tile, segment, 0, across + downs[target, row, 5])) * flux,
     )
 
 
@@ -185,45 +207,41 @@ def spread(
     room: Slices,
     first: Index,
     totals: Floats,
-) -> int:
-    """(10) Gives the number of slices. Each part of the dirt is kept `apart`, or added in the amount `dirt`."""
+) -> None:
+    """(10) Each part of the dirt is kept `apart`, or added in the amount `dirt`."""
     count = _sort_sources(sources, times, channel, bands, optics.glare.shape[2] // 2, optics.glare.shape[3], room)
-    dirty = apart or dirt[1] + dirt[2] + dirt[3] > 0
+    dirty, tile = apart or dirt[1] + dirt[2] + dirt[3] > 0, bands.tile[channel]
     for used in range(count):
-        index = np.uint64(room.time[used] * SLICES_A_BIN)
-        _pool(index, shots, room, first, totals)
+        lit = _pool(np.uint64(room.time[used] * SLICES_A_BIN), shots, room, first, totals)
         for target in range(SEGMENTS):
-            low, high = bands.lit_cols[target, 0] // WIDTH, bands.lit_cols[target, 1] // WIDTH
-            near_low, near_high, added = max(target - 1, low), min(target + 2, high), splat(0.0)
+            low, high, left = bands.lit_cols[target, 0] // WIDTH, bands.lit_cols[target, 1] // WIDTH, target * WIDTH
+            level = splat(0.0)
             for part in range(DIRT_PARTS * dirty):
                 light = splat(0.0)
-                for segment in range(low, high):
-                    if totals[0, segment] > 0:
-                        light += (
-                            load(optics.dirt, (part, COLS + target * WIDTH - int(totals[1, segment] + 0.5)))
-                            * totals[0, segment]
-                        )
-                added += light * dirt[part + 1]
+                for n in range(lit):
+                    if low <= totals[n, 2] < high:
+                        light += load(optics.dirt, (part, COLS + left - np.int32(totals[n, 1]))) * totals[n, 0]
+                level += light * dirt[part + 1]
                 if apart:
-                    store(room.glare, (used, BAND_ROWS + part, target * WIDTH), light)
-            sums = (added, added, added, added, added, added)
-            for segment in range(near_low, near_high):
-                source = room.head[index, segment]
-                while source >= 0:
-                    at = np.uint64(source)
-                    pixel = room.links[at, 1]
-                    sums, source = (
-                        _add(optics, room, target, pixel // COLS, pixel % COLS, room.flux[at], sums),
-                        room.links[at, 0],
-                    )
-            for begin, end in ((first[low], first[near_low]), (first[near_high], first[high])):
-                for pool in range(np.uint64(begin), np.uint64(end)):
-                    sums = _add(optics, room, target, room.pools[pool, 0], room.pools[pool, 1], room.pooled[pool], sums)
+                    store(room.glare, (used, BAND_ROWS + part, left), light)
+            zero = splat(0.0)
+            sums, middle = (zero, zero, zero, zero, zero, zero), np.float32(left + WIDTH / 2)
+            for n in range(lit):
+                segment = np.int32(totals[n, 2])
+                if not low <= segment < high:
+                    continue
+                if abs(segment - target) > 1 and totals[n, 3]:
+                    across = left + WIDTH - 1 - np.int32(totals[n, 1]) % WIDTH
+                    level += load(optics.far, (tile, segment, across)) * totals[n, 0]
+                    continue
+                for pool in range(np.uint64(first[segment]), np.uint64(first[segment + 1])):
+                    if abs(room.pools[pool, 2] - middle) - np.float32(WIDTH / 2) > room.pools[pool, 3]:
+                        sums = _add(optics, tile, room, target, room.pools, pool, sums)
+                        continue
+                    for member in range(np.uint32(room.pools[pool, 4]), np.uint32(room.pools[pool + np.uint64(1), 4])):
+                        sums = _add(optics, tile, room, target, room.members, np.uint64(member), sums)
             for slot in range(BAND_ROWS):
-                store(room.glare, (used, slot, target * WIDTH), sums[slot])
-        for segment in range(SEGMENTS):
-            room.head[index, segment] = -1
-    return count
+                store(room.glare, (used, slot, left), sums[slot] + level)
 
 
 @helper

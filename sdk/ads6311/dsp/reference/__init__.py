@@ -65,7 +65,7 @@ class Reference(Model):
         light = find_light(echoes, now, timing, p)
         measured = measure(light, now, timing, p)
         glare = find_glare(light, measured, now, timing, optics, p)
-        detected = detect(light, measured, glare, timing, p)
+        detected = detect(light, measured, glare, now.shots, timing, p)
         layer = find_layers(detected, glare, echoes.measured, now.bands, timing, p)
         chosen = select(echoes, light, measured, glare, detected, layer, now, timing, optics, p)
         estimate = unless_dark(finish(chosen, glare.ratio, now, p), now)

@@ -16,6 +16,8 @@ from ads6311.dsp.tables import Array, Timing
 
 MOST_GAUGE_STD = 0.25  # of a saturated flux against its glare: its neighbours, which cast most, share the rest
 LITTLE_GLARE = 0.3  # of an echo: less does not change its shape
+SHAPE_COUNTS = 12.0
+OPEN_SIGMAS = 8.0  # a pixel that sees a surface this clearly has nothing in front of it that fills it
 MOST_SHIFT_BINS = 0.7  # if taking glare out moves an echo by more, it holds two pulses
 
 
@@ -31,7 +33,7 @@ class Detected(NamedTuple):
     """The light that is left, even where it is no hint of a surface at any one time."""
 
 
-def detect(light: Light, measured: Measured, glare: Glare, timing: Timing, p: Parameters) -> Detected:
+def detect(light: Light, measured: Measured, glare: Glare, shots: float, timing: Timing, p: Parameters) -> Detected:
     # By flux alone. That settles an echo which is mostly the pixel's own, and is all that a saturated one has.
     seen = np.maximum(measured.flux, 1e-9)
     flux = np.maximum(measured.flux - glare.flux, 0)
@@ -45,8 +47,10 @@ def detect(light: Light, measured: Measured, glare: Glare, timing: Timing, p: Pa
     time = measured.time + shift
     plain = (np.abs(shift) < MOST_SHIFT_BINS) & (share > np.where(sigmas > p.surface_sigmas, 0.5, 1 - LITTLE_GLARE))
 
-    # The others are searched bin by bin.
-    at = np.nonzero((measured.flux > 0) & ~plain)
+    # The others are searched bin by bin, unless they are too faint to have a shape, or a surface is seen through them.
+    open_to = (measured.time * (plain & (sigmas > OPEN_SIGMAS))).max(0)
+    seen_through = (measured.time < open_to) & (sigmas < p.hint_sigmas)
+    at = np.nonzero((measured.flux * shots > SHAPE_COUNTS) & ~plain & ~seen_through)
     window, relative = light.pick(at), np.minimum(glare.std[at] / np.maximum(glare.flux[at], 1e-9), 1)
     earlier, bins = (slice(None), *at[1:]), window.light.shape[-1]
     before = np.arange(len(flux))[:, None] < at[0]

@@ -14,6 +14,7 @@ from ads6311.dsp.tables import MARGIN_BINS, Array, Mask, Timing
 from ads6311_core.geometry import MAX_COUNT, WINDOW_LEAD_BINS
 
 PEAK_FIRST, PEAK_BINS = WINDOW_LEAD_BINS - 3, 7  # the bins by which the chip ranks a peak
+PEAK_SIGMAS, PEAK_COUNTS = 3.0, 2.0  # noise makes a peak as high in every second histogram
 NO_WINDOW = 1e5  # a start after any real one
 GAP_STD = (0.1, 0.04, 0.5)  # of unseen counts: the least, that for each bin of the gap, and the most
 ONSET_STD_BINS = 0.4  # when the first shots re-arm is known less well than the rest
@@ -56,12 +57,17 @@ def ambient_of(echoes: Echoes, shots: float, timing: Timing) -> Array:
     return np.clip(np.nan_to_num(echoes.ambient), 0, 0.999 * shots / (timing.dead_bins + 1))
 
 
+def least_peak(level: Array) -> Array:
+    """The counts over a `level` of daylight that a peak needs to be worth a look."""
+    return PEAK_SIGMAS * np.sqrt(level) + PEAK_COUNTS
+
+
 def find_light(echoes: Echoes, now: Conditions, timing: Timing, p: Parameters) -> Light:
     ambient = ambient_of(echoes, now.shots, timing)[..., None]
     start, raw = np.moveaxis(echoes.start, 2, 0), np.moveaxis(echoes.windows, 2, 0).astype(np.float32)
     bins, level = raw.shape[-1], PEAK_BINS * ambient[..., 0]
     peak = raw[..., PEAK_FIRST : PEAK_FIRST + PEAK_BINS].sum(-1)
-    present = (start >= 0) & echoes.measured & (peak > level + p.hint_sigmas * np.sqrt(level) + 1)
+    present = (start >= 0) & echoes.measured & (peak > level + least_peak(level))
     start = np.where(present, start, np.float32(NO_WINDOW))
     slot = np.argsort(start, 0, kind="stable")
     present, start = np.take_along_axis(present, slot, 0), np.take_along_axis(start, slot, 0)

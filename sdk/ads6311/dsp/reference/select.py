@@ -12,7 +12,7 @@ from ads6311.dsp.model import Conditions
 from ads6311.dsp.parameters import Parameters
 from ads6311.dsp.reference.detect import Detected
 from ads6311.dsp.reference.glare import Glare
-from ads6311.dsp.reference.light import PEAK_BINS, PEAK_FIRST, Light, ambient_of
+from ads6311.dsp.reference.light import PEAK_BINS, PEAK_FIRST, Light, ambient_of, least_peak
 from ads6311.dsp.reference.measure import Measured
 from ads6311.dsp.reference.spread import blurred, neighbours
 from ads6311.dsp.tables import Array, Mask, Optics, Timing
@@ -77,7 +77,7 @@ def clear_range(
 
     # Between the windows, it would have been sent if it had outranked the weakest.
     peaks = echoes.windows[..., PEAK_FIRST : PEAK_FIRST + PEAK_BINS].sum(-1) * (echoes.start >= 0)
-    unsent = np.maximum(peaks.min(-1) - level, 3 * np.sqrt(level) + 2)
+    unsent = np.maximum(peaks.min(-1) - level, least_peak(level))
     least = (unsent + p.clear_sigmas * np.sqrt(unsent + level)) / (free * PEAK_SHARE)
     reach_m = in_clear_air_m = np.sqrt(target / least)
     for _ in range(4):  # Newton's method

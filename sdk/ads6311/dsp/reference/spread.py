@@ -10,7 +10,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from ads6311.dsp.model import Bands, Ints
 from ads6311.dsp.tables import SEGMENTS, Array, Optics, Timing
-from ads6311_core.geometry import BAND_ROWS, COLS, ROWS, SEGMENT_COLS, WINDOW_BINS
+from ads6311_core.geometry import COLS, ROWS, SEGMENT_COLS, WINDOW_BINS
 
 SLICES_A_BIN = 2  # a source is shared between two slices of time, which widens its pulse by under 2 %
 RELAXATION = 1.6  # of the second step of sharpening; with much more, it would diverge on an even wall
@@ -54,7 +54,7 @@ def sharpen(flux: Array, time: Array, scatter: Array, optics: Optics, timing: Ti
 def spread(sources: Array, time: Array, bands: Bands, optics: Optics) -> Iterator[Slices]:
     """(10) For each band that has any."""
     reach, runs = optics.glare.shape[2] // 2, sliding_window_view(optics.glare, SEGMENT_COLS, 3)
-    for read, beam in zip(bands.rows, bands.beam, strict=True):
+    for read, beam, tile_row in zip(bands.rows, bands.beam, bands.tile, strict=True):
         lit = sources * beam.repeat(SEGMENT_COLS, 1)
         (segments, _), rows = np.nonzero(read >= 0), read[read >= 0]
         if not len(rows) or not lit.any():
@@ -76,7 +76,7 @@ def spread(sources: Array, time: Array, bands: Bands, optics: Optics) -> Iterato
             from_rows = top + np.arange(len(tile))[:, None, None]
             down = np.clip(rows - from_rows, -reach, reach) + reach
             across = SEGMENT_COLS * segments + np.arange(SEGMENT_COLS)[::-1, None]
-            gsf = runs[from_rows // BAND_ROWS, segment, down, across].reshape(-1, len(cols))
+            gsf = runs[tile_row, segment, down, across].reshape(-1, len(cols))
             parts[0][:, used] += gsf.T @ tile[..., used].reshape(len(gsf), len(used)) * together[cols, None]
             by_col = optics.dirt[:, COLS + np.arange(COLS)[:, None] - own_cols]
             dirt[..., used] += by_col @ tile.sum(0)[:, used] * together[:, None]
