@@ -52,6 +52,8 @@ class Conditions(NamedTuple):
     fog: Curve
     white_flux: Floats
     """[192, 256]: the direct light of a white surface at 1 m, at calibration. Fog's is `fog` times this."""
+    spread: float
+    """All the light that a pixel gets from an even wall, over its direct light."""
     strength: float
     """Of the laser now; 0 where the calibration has no `white_flux`."""
     laser_seen: bool
@@ -69,7 +71,8 @@ class Model:
         self.parameters = parameters or Parameters()
         with threadpool_limits(1):  # BLAS threads spin on a busy machine, and make this ten times slower
             self.timing, self.optics = timing_of(calibration), optics_of(calibration)
-        self._air = AirModel(calibration, self.timing, 1 + float(self.optics.focus.sum()) + self.optics.scatter)
+        self._spread = 1 + float(self.optics.focus.sum()) + self.optics.scatter
+        self._air = AirModel(calibration, self.timing, self._spread)
         self._unknown_white = np.full((ROWS, COLS), USUAL_WHITE_FLUX)
         self._layout: tuple[Illumination, Sampling, Bands, Floats] | None = None
 
@@ -89,6 +92,7 @@ class Model:
             window_flux=self._air.window_flux,
             fog=air.fog,
             white_flux=layout[3],
+            spread=self._spread,
             strength=0.0 if lit.white_flux is None else air.strength,
             laser_seen=air.seen,
             extinction_per_m=air.backscatter * DUST_SR,

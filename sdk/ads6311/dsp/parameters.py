@@ -29,8 +29,10 @@ class Parameters(NamedTuple):
     """Of the time of known light: skew, and the range of its sources."""
     foot_std_bins: float = 0.1
     """The same for one bin of a rising edge, which the earliest few sources make."""
-    stray_glare: float = 1e-4
-    """So much of glare's peak may turn up in any bin, as the pulse's foot is known only to about that."""
+    stray_glare: float = 1e-3
+    """So much of glare's peak may turn up in any bin, as the tails of light that was not sent do."""
+    misplaced: float = 5.0
+    """And this times the square of its relative error: sources that are known so poorly may be at other ranges."""
 
     # Fitting a pulse (5, 6)
     hint_sigmas: float = 2.0
@@ -53,6 +55,14 @@ class Parameters(NamedTuple):
     """The chi-square by which the rise must speak against a bright tail, for that to be a second surface."""
     hidden_bins: float = 0.0
     """How far a pulse is, on the whole, behind the earliest time that it can have where glare fired its SPADs."""
+    tail_follows_bins: float = 4.0
+    """A tail's own window opens within this long after the mean dead time."""
+    beyond_bound: float = 1.5
+    """A tail that fires every SPAD again gives only a lower bound, and the flux is taken to be so much more."""
+    diffuse_albedo: float = 0.7
+    """A tail that a wall this pale could mimic is not believed against the rise."""
+    blind_rise: float = 50.0
+    """The rise of a brighter pulse looks the same at any flux, and so cannot speak against a tail."""
     tail_misfit: float = 3.0
     """Chi-square a bin, under which a window has the shape of a tail whatever the rise says."""
 
@@ -75,12 +85,20 @@ class Parameters(NamedTuple):
     """Of a halo that has been fitted: the calibrated glare spread function's own error."""
     unfitted_std: float = 0.12
     """Of glare that has not, which comes from dim sources or mixed echoes."""
+    source_share: float = 0.3
+    """Of the error in a source's flux stays in a fitted halo, as the sources of one band do not all err alike."""
+    source_std_bins: float = 2.0
+    """A source whose flux is out by a factor of e is out by about this much in time, or hides one that is."""
+    peer: float = 0.5
+    """Of the sources at its range: an echo this bright is one of them, and shares the error of their flux."""
     wing_std: float = 0.05
     """Of a brighter neighbour's light: a reflector smaller than a pixel is brighter than its pixel shows."""
 
     # What is a surface (12, 13)
     surface_sigmas: float = 5.5
     """Daylight alone gets there in about one pixel of a frame."""
+    through_share: float = 0.5
+    """What fills a pixel hides what is behind. So an echo with less of its own is glare if a surface shows there."""
     support: float = 0.35
     """The weight of a neighbour's evidence. Three must agree to lift a typical peak of daylight."""
     layer_pixels: float = 20.0

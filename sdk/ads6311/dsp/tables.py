@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from scipy import ndimage
 
 from ads6311.dsp.depth import Floats
-from ads6311_core.geometry import BAND_ROWS, COLS, RANGE_M_PER_NS, ROWS, SEGMENT_COLS
+from ads6311_core.geometry import BAND_ROWS, COLS, RANGE_M_PER_NS, ROWS, SEGMENT_COLS, WINDOW_BINS
 
 if TYPE_CHECKING:
     from ads6311.calibration import Calibration
@@ -68,6 +68,8 @@ class Timing(NamedTuple):
     """The standard deviation of the main part."""
     peak_share: float
     """The most of the pulse that one bin can hold."""
+    tail_share: float
+    """Of the pulse, in the window in which the SPADs that its rise fired re-arm."""
     template: Floats
     """The main part in an odd number of bins, of which the middle one holds its own middle."""
     edge: Floats
@@ -129,6 +131,7 @@ def timing_of(calibration: Calibration) -> Timing:
         ),
         std=std,
         peak_share=float(shares.table.max()),
+        tail_share=float(share(np.arange(WINDOW_BINS) + dead_time.dead_ns / bin_ns - before_middle(0.02)).sum() + 1e-6),
         template=floats(share(np.arange(-taps, taps + 1) - 0.5)),
         edge=floats([before_middle(part) for part in np.exp(-np.arange(EDGE_STEPS * EDGE_E_FOLDS) / EDGE_STEPS)]),
         still_dead=floats(np.pad(still_dead, (MARGIN_BINS + 1, 2 * MARGIN_BINS))),

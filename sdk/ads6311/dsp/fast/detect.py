@@ -69,7 +69,9 @@ def detect(
                     fetch(out, echo, row + 1, left)
                     plain = _by_flux(p, measured, glare, at, out)
                     open_to = maximum(open_to, where(plain & (load(out.sigmas, at) > OPEN_SIGMAS), time, 0.0))
-                    seen_through = (time < open_to) & (load(out.sigmas, at) < p.hint_sigmas)
+                    glared = (load(out.sigmas, at) < p.hint_sigmas) | (load(out.flux, at) < flux * p.through_share)
+                    seen_through = (time < open_to) & glared
+                    store(out.sigmas, at, where(seen_through, 0.0, load(out.sigmas, at)))
                     # `layer` is not needed yet, and meanwhile marks those that are to be searched.
                     store(out.layer, at, where((flux > SHAPE_COUNTS / now.shots) & ~plain & ~seen_through, 1.0, 0.0))
     for echo in range(echoes):

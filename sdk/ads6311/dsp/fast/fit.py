@@ -91,11 +91,12 @@ def budget(bins: int, glare_std: Lanes, time_std: Lanes, p: Parameters, other: B
     peak = splat(0.0)
     for i in range(bins):
         other.light[i], peak = other.air[i] + other.tails[i] + other.glare[i], maximum(peak, other.glare[i])
+    stray = peak * (glare_std * glare_std * p.misplaced + p.stray_glare)
     for i in range(bins):
         before, after, light = max(i - 1, 0), min(i + 1, bins - 1), other.light[i]
         slope = (other.light[after] - other.light[before]) * (0.5 if after - before == 2 else 1.0)
         slope = clip(slope, light * -STEEPEST, light * STEEPEST)
-        level = (other.air[i] + other.glare[i]) * p.bin_std + other.tails_std[i] * 0.4 + peak * p.stray_glare
+        level = (other.air[i] + other.glare[i]) * p.bin_std + other.tails_std[i] * 0.4 + stray
         edge = maximum(other.light[after] - light, absolute(slope) * 0.5) * p.foot_std_bins
         other.gain_std[i] = other.air[i] * p.air_std + other.tails_std[i] + other.glare[i] * glare_std
         other.time_std[i], other.bin_variance[i] = slope * time_std, level * level + edge * edge

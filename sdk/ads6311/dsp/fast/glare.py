@@ -26,7 +26,7 @@ from ads6311.dsp.fast.sources import SAMPLE
 from ads6311.dsp.fast.spread import Slices, in_echoes, spread
 from ads6311.dsp.model import Bands, Conditions
 from ads6311.dsp.parameters import Parameters
-from ads6311.dsp.reference.glare import MOST_STD, OWN_SIGMAS, SAMPLE_COUNTS
+from ads6311.dsp.reference.glare import MOST_STD, OWN_SIGMAS, PEER_GAIN, SAMPLE_COUNTS
 from ads6311.dsp.reference.halo import CELLS
 from ads6311.dsp.reference.layers import LAYER_BINS
 from ads6311.dsp.tables import SEGMENTS, Optics, Timing
@@ -146,7 +146,7 @@ def first_round(
                                 parts[part] = load(sources.halos, (part, echo, row, at[2]))
                             cell = load(sources.cell, at)
                             glare = _fitted(halo, cell, parts)
-                            glare = where(load(sources.role, at) > 0.0, minimum(glare, parts[0]), glare)
+                            glare = glare - maximum(glare - parts[0], 0.0) * maximum(load(sources.role, at), 0.0)
                             std = glare * maximum(take(halo.fit, cell + STD * CELLS), p.unfitted_std)
                         own, wing = maximum(own - glare, 0.0), load(sources.wing, at)
                         noise = minimum(load(measured.flux_std, at), glare * MOST_STD)
@@ -227,15 +227,20 @@ def second_round(
                     fitted = std = delay = delay_std = splat(0.0)
                     if glared:
                         rest, cell = _split(sources, at, whole, usual, parts), load(sources.cell, at)
-                        fitted = _fitted(halo, cell, parts)
-                        fitted = where(
-                            load(sources.role, at) > 0.0, minimum(fitted, sqrt(fitted * (whole - rest))), fitted
+                        fitted, peer = _fitted(halo, cell, parts), maximum(load(sources.role, at), 0.0)
+                        fitted = fitted - maximum(fitted - maximum(whole - rest, fitted * (1 / PEER_GAIN)), 0.0) * peer
+                        std = take(halo.fit, cell + STD * CELLS)
+                        source_std = take(halo.fit, cell + SOURCE_STD * CELLS) * (1.0 - peer)
+                        share, std = (
+                            fitted / maximum(fitted + rest, 1e-20),
+                            fitted * sqrt(std * std + source_std * source_std),
                         )
-                        share, std = fitted / maximum(fitted + rest, 1e-20), fitted * take(halo.fit, cell + STD * CELLS)
                         delay, delay_std = (
                             take(halo.fit, cell + DELAY * CELLS) * share,
                             take(halo.fit, cell + DELAY_STD * CELLS) * share,
                         )
+                        early = source_std * share * p.source_std_bins
+                        delay_std = sqrt(delay_std * delay_std + early * early)
                     wing = load(sources.wing, at)
                     store(glare.flux, at, fitted + rest)
                     store(glare.time, at, load(glare.time, at) + delay)

@@ -7,7 +7,7 @@ import numpy as np
 from ads6311.dsp.depth import Floats
 from ads6311.dsp.fast.fit import Background, add_earlier, air_alone, budget, is_placed, new_background, refine, search
 from ads6311.dsp.fast.light import Light, new_light, open_windows, put_in_order
-from ads6311.dsp.fast.planes import BANDS, LIST, PLANE, STRIDE, Counts, Measured, Order, Queue, filled
+from ads6311.dsp.fast.planes import BANDS, LIST, PLANE, STRIDE, Counts, Measured, Order, Queue, filled, pixel_of
 from ads6311.dsp.fast.saturation import gauge, is_saturated
 from ads6311.dsp.model import Conditions
 from ads6311.dsp.parameters import Parameters
@@ -170,7 +170,7 @@ def _gauge(
         for i in range(w.bins):
             later[index][1][i] = other.air[i]
     _open(frame, order, now, timing, p, echo, place, out, w, other)
-    gauged = gauge(w, other.light, later, count, timing, p)
+    gauged = gauge(w, other.light, later, count, take(now.white_flux, pixel_of(place)) * now.spread, timing, p)
     put(out.flux, at, gauged.flux)
     put(out.time, at, gauged.time)
     put(out.flux_std, at, gauged.flux_std)

@@ -89,7 +89,7 @@ class Sources(NamedTuple):
     sure: Floats
     """That, where it stands out."""
     role: Floats
-    """`BRIGHT`, `SAMPLE` for one that may be a halo, or 0."""
+    """The reference's `peer` for a bright echo, `SAMPLE` for one that may be a halo, or 0."""
     seeds: Floats
     direct: Floats
     wing: Floats

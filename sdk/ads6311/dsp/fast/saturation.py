@@ -15,15 +15,16 @@ from ads6311.dsp.reference.saturation import (
     FOOT_FLUX,
     MANY_COUNTS,
     MOST_FLUX,
+    POOR_STD,
     RISE_DOUBLINGS,
     RISE_FLUX,
     TAIL_BINS,
-    TAIL_FOLLOWS_BINS,
     TAIL_LIGHT,
     TAIL_STEPS,
     Gauged,
 )
 from ads6311.dsp.tables import EDGE_STEPS, Timing
+from ads6311_core.geometry import WINDOW_LEAD_BINS
 from ads6311_core.jit.kernels import helper, routine
 from ads6311_core.jit.lanes import (
     Lanes,
@@ -54,8 +55,8 @@ def is_saturated(w: Light, other: Vectors, fit: Fit, timing: Timing, p: Paramete
         highest = maximum(highest, where(w.std[i] < p.shape_std, own, 0.0))
         spent = maximum(spent, where(own > 10 * FOOT_FLUX, w.counts[i] * w.censored[i], 0.0))
     narrow = highest > maximum(fit.flux * (p.narrow * timing.peak_share), FOOT_FLUX)
-    poor = (fit.misfit > p.tail_misfit) | (fit.variance > fit.flux * fit.flux * p.shape_std**2)
-    surely = (fit.flux > 2 * p.saturated_flux) | (spent > 4 * MANY_COUNTS)
+    poor = (fit.misfit > p.tail_misfit) | (fit.variance > fit.flux * fit.flux * POOR_STD**2)
+    surely = (fit.flux > 2 * p.saturated_flux) | ((spent > 4 * MANY_COUNTS) & (fit.misfit > p.tail_misfit / 2))
     return narrow | surely | (((fit.flux > p.saturated_flux) | (spent > 0.0)) & poor)
 
 
@@ -134,14 +135,14 @@ def _tail_flux(
     misfit, precision = (rr - tail * sr) / maximum(used - 1.0, 1.0), ss * tail * tail
     variance = minimum(maximum(misfit, 1.0) / precision + shared * shared, 1.0) + p.saturated_std**2
     return (
-        where(precision > 1.0, tail, clip(at_least, flux, MOST_FLUX)),
+        where(precision > 1.0, tail, clip(at_least * p.beyond_bound, flux, MOST_FLUX)),
         variance,
         where(used < TAIL_BINS, np.inf, misfit),
     )
 
 
 @helper
-def gauge(w: Light, other: Vectors, later: Later, count: int, timing: Timing, p: Parameters) -> Gauged:
+def gauge(w: Light, other: Vectors, later: Later, count: int, white: Lanes, timing: Timing, p: Parameters) -> Gauged:
     """From the first `count` of the `later` windows."""
     costs, least = vectors(), splat(np.inf)
     best = before = after = splat(0.0)
@@ -159,7 +160,7 @@ def gauge(w: Light, other: Vectors, later: Later, count: int, timing: Timing, p:
     for _ in range(TAIL_STEPS):
         tail, tail_variance, misfit = _tail_flux(later, count, tail, edge_time(w, other, tail, timing), timing, p)
     follows = later[0][0].span[ORIGIN] if count else splat(np.inf)
-    sent = follows < w.span[ORIGIN] + (timing.dead_bins + TAIL_FOLLOWS_BINS)
+    sent = follows < w.span[ORIGIN] + (timing.dead_bins + p.tail_follows_bins)
     tail, tail_variance = where(sent, tail, rise), where(sent, tail_variance, 1e4)
 
     worse, apart, above = (
@@ -168,7 +169,10 @@ def gauge(w: Light, other: Vectors, later: Later, count: int, timing: Timing, p:
         rise * (1 / RISE_FLUX),
     )
     rise_variance = maximum(scale * (2 * LN2**2) / bend + above * above * (1 / 25), apart * apart / (worse + 1e-3))
-    is_tail = (worse < maximum(above * above, 1.0) * p.second_surface) | (misfit < p.tail_misfit)
+    behind_m = maximum((w.span[ORIGIN] + (WINDOW_LEAD_BINS + timing.dead_bins - timing.zero)) * timing.m_per_bin, 1.0)
+    too_bright = tail * timing.tail_share * behind_m * behind_m > white * p.diffuse_albedo
+    agrees, shaped = worse < p.second_surface, misfit < p.tail_misfit
+    is_tail = (rise > 2 * p.blind_rise) | ((rise > p.blind_rise) & (agrees | shaped)) | (shaped & (agrees | too_bright))
     weight = where(apart > LN2, where(is_tail, 1.0, 0.0), rise_variance / (rise_variance + tail_variance))
     flux = rise * decay(0.0 - weight * apart)
     more, variance = maximum(tail - flux, 0.0), where(weight > 0.5, tail_variance, rise_variance)

@@ -15,9 +15,9 @@ from ads6311.dsp.reference.spread import RELAXATION
 from ads6311.dsp.tables import SEGMENTS, Optics, Timing
 from ads6311_core.geometry import BAND_ROWS, COLS, ROWS
 from ads6311_core.jit.kernels import claim, helper, kernel
-from ads6311_core.jit.lanes import WIDTH, Lanes, anywhere, lane, load, maximum, minimum, splat, store, take, where
+from ads6311_core.jit.lanes import WIDTH, Lanes, anywhere, clip, lane, load, maximum, minimum, splat, store, take, where
 
-BRIGHT, SAMPLE = 1.0, -1.0
+SAMPLE = -1.0
 
 
 @kernel
@@ -50,7 +50,10 @@ def find_roles(queue: Queue, bands: Bands, p: Parameters, measured: Measured, so
                         least = take(typical, cell_of(load(measured.time, at))) * p.contrast
                         vague = (load(measured.saturated, at) > 0.0) & (load(measured.flux_std, at) > flux * MOST_STD)
                         role = where((flux > 0.0) & (flux < least) & ~vague, SAMPLE, 0.0)
-                        role = where(load(sources.seen, at) > maximum(least, p.bright_flux), BRIGHT, role)
+                        peer = clip(
+                            (flux / maximum(least, 1e-9) - 1.0) * (p.contrast / (p.peer - p.contrast)), 1e-3, 1.0
+                        )
+                        role = where(load(sources.seen, at) > maximum(least, p.bright_flux), peer, role)
                     store(sources.role, at, role)
 
 

@@ -49,7 +49,8 @@ def detect(light: Light, measured: Measured, glare: Glare, shots: float, timing:
 
     # The others are searched bin by bin, unless they are too faint to have a shape, or a surface is seen through them.
     open_to = (measured.time * (plain & (sigmas > OPEN_SIGMAS))).max(0)
-    seen_through = (measured.time < open_to) & (sigmas < p.hint_sigmas)
+    seen_through = (measured.time < open_to) & ((sigmas < p.hint_sigmas) | (share < p.through_share))
+    sigmas *= ~seen_through
     at = np.nonzero((measured.flux * shots > SHAPE_COUNTS) & ~plain & ~seen_through)
     window, relative = light.pick(at), np.minimum(glare.std[at] / np.maximum(glare.flux[at], 1e-9), 1)
     earlier, bins = (slice(None), *at[1:]), window.light.shape[-1]

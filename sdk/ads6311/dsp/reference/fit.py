@@ -64,7 +64,7 @@ def budget(
     """(4)"""
     light = air + tails + glare
     slope = np.clip(np.gradient(light, axis=-1), -STEEPEST * light, STEEPEST * light)
-    level = p.bin_std * (air + glare) + 0.4 * tails_std + p.stray_glare * glare.max(-1, keepdims=True)
+    level = p.bin_std * (air + glare) + 0.4 * tails_std + (p.stray_glare + p.misplaced * glare_std**2) * glare.max(-1, keepdims=True)
     edge = p.foot_std_bins * np.maximum(np.diff(light, append=light[:, -1:]), np.abs(slope) / 2)
     return Background(light, p.air_std * air + tails_std + glare_std * glare, time_std * slope, np.hypot(level, edge))
 

@@ -21,6 +21,7 @@ from ads6311_core.geometry import SEGMENT_COLS
 
 SAMPLE_COUNTS = 10.0  # a fainter halo is no sample
 MOST_STD = 0.3  # nor is a saturated echo that is known less well; and no wing is a larger share of an echo
+PEER_GAIN = 2.0  # where the sources are brighter than they seem by more, their halo cannot be told from them
 OWN_SIGMAS = 3.0  # what is left of an echo must have these to be a source
 
 
@@ -71,6 +72,7 @@ def find_glare(
     seen, time, there = measured.flux * (measured.sigmas > p.source_sigmas), measured.time, measured.flux > 0
     typical, scatter = typical_flux(seen, time, now, p), np.full_like(seen, optics.scatter)
     bright = seen > np.maximum(p.bright_flux, p.contrast * typical)
+    peer = bright * np.clip((seen / np.maximum(typical, 1e-9) - p.contrast) / (p.peer - p.contrast), 1e-3, 1)
     may_be_halo = there & ~bright & (measured.flux < p.contrast * typical)
     may_be_halo &= ~(measured.saturated & (measured.flux_std > MOST_STD * measured.flux))
 
@@ -89,7 +91,7 @@ def find_glare(
         )
         first[at] = (halos[at] * halo.amounts[cell[at]]).sum(-1)
         # Where the sources are brighter than they seem, a bright echo is one of them.
-        first[at] = np.where(bright[at], np.minimum(first[at], halos[at][..., 0]), first[at])
+        first[at] -= np.maximum(first[at] - halos[at][..., 0], 0) * peer[at]
         first_std[at] = first[at] * np.maximum(halo.std[cell[at]], p.unfitted_std)
         found += np.append(halo.weight @ halo.amounts, halo.weight.sum())
 
@@ -116,11 +118,19 @@ def find_glare(
         )
         halo = fit_halo(Samples(*(field[sample[at]] for field in fields)), usual, source_std(seeds, measured, band), p)
         fitted = (parts * halo.amounts[cell[at]]).sum(-1)
-        fitted = np.where(bright[at], np.minimum(fitted, np.sqrt(fitted * (parts @ usual))), fitted)
+        fitted -= np.maximum(fitted - np.maximum(parts @ usual, fitted / PEER_GAIN), 0) * peer[at]
         flux[at], share = fitted + rest, fitted / np.maximum(fitted + rest, 1e-20)
         delay = halo.delay[cell[at]] * share
-        std[at] = np.sqrt((fitted * halo.std[cell[at]]) ** 2 + (rest * p.unfitted_std) ** 2 + wing[at] ** 2)
-        glare_time[at], time_std[at] = when + delay, np.hypot(p.time_std_bins, halo.delay_std[cell[at]] * share)
+        relative = np.hypot(halo.std[cell[at]], halo.source_std[cell[at]] * (1 - peer[at]))
+        std[at] = np.sqrt((fitted * relative) ** 2 + (rest * p.unfitted_std) ** 2 + wing[at] ** 2)
+        glare_time[at], time_std[at] = (
+            when + delay,
+            np.hypot(
+                p.time_std_bins,
+                np.hypot(halo.delay_std[cell[at]], halo.source_std[cell[at]] * (1 - peer[at]) * p.source_std_bins)
+                * share,
+            ),
+        )
         gain = np.where(total > 0, flux[at] / np.maximum(total, 1e-20), 1)[..., None]
         in_windows[at] = gain * in_bins(band, light.origin[at] - delay, in_windows.shape[-1], timing)
         found += np.append(halo.weight @ halo.amounts, halo.weight.sum())

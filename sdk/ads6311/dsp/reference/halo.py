@@ -50,6 +50,8 @@ class Halo(NamedTuple):
     amounts: Array
     """[cell, part]"""
     std: Array
+    source_std: Array
+    """The further error from that of the sources' flux."""
     delay: Array
     delay_std: Array
     weight: Array
@@ -95,7 +97,14 @@ def fit_halo(samples: Samples, usual: Array, source_std: Array, p: Parameters) -
     std = np.sqrt(p.halo_std**2 + np.clip(scatter, 0, MOST_SCATTER**2) + unfitted * p.unfitted_std**2)
     delay, square = (pooled(cell, w * halo**2 * lag**n) * unfitted * p.unfitted_std**2 for n in (1, 2))
     delay_variance = np.maximum(square - 0.75 * delay**2, 0) + unfitted * UNFITTED_LAG_BINS**2
-    return Halo(amounts, std, delay, np.sqrt(delay_variance / 2), weight * (source_std < GAUGED_STD))
+    return Halo(
+        amounts,
+        std,
+        source_std * (p.source_share + unfitted),
+        delay,
+        np.sqrt(delay_variance / 2),
+        weight * (source_std < GAUGED_STD),
+    )
 
 
 def frame_amounts(weighted: Array) -> tuple[Array, float]:

@@ -82,5 +82,5 @@ def measure(light: Light, now: Conditions, timing: Timing, p: Parameters) -> Mea
 
         at = echo, (rows := rows[full]), (cols := cols[full])
         later = [(light.pick((e, rows, cols)), air[e, rows, cols]) for e in range(echo + 1, len(flux))[:TAIL_WINDOWS]]
-        flux[at], time[at], flux_std[at], more[at] = gauge(light.pick(at), other.light[hint][full], later, timing, p)
+        flux[at], time[at], flux_std[at], more[at] = gauge(light.pick(at), other.light[hint][full], later, now.spread * now.white_flux[rows, cols], timing, p)
     return Measured(flux, time, flux_std, sigmas, noise_sigmas, saturated, wider, more, excess, known_std, air)

@@ -14,16 +14,17 @@ from ads6311.dsp.parameters import Parameters
 from ads6311.dsp.reference.fit import Fit, residual
 from ads6311.dsp.reference.light import Light
 from ads6311.dsp.tables import EDGE_STEPS, Array, Mask, Timing
+from ads6311_core.geometry import WINDOW_LEAD_BINS
 
 MOST_FLUX = 1e5  # prismatic sheeting at a metre, under the strongest laser
 MANY_COUNTS = 50  # fewer do not show a bin's light to be high or narrow
 FOOT_FLUX = 0.03  # photons a shot that may come early, from glare or a nearer part of the surface
+POOR_STD = 0.2  # a fit that knows the flux better needs no gauging
 RISE_DOUBLINGS = 8  # the rise is tried from 1 to 128 photons a shot, above which it looks the same
 RISE_FLUX = 8.0  # it measures a flux well up to here, and five times this only to a factor of e
 TAIL_STEPS = 3
-TAIL_BINS = 12  # fewer do not tell a tail from a pulse
+TAIL_BINS = 6  # fewer do not tell a tail from a pulse
 TAIL_LIGHT = 0.8  # with more in a bin, SPADs fire as they re-arm, and the light is a lower bound
-TAIL_FOLLOWS_BINS = 8.0  # a tail's own window opens within this long after the mean dead time
 
 
 class Gauged(NamedTuple):
@@ -38,8 +39,8 @@ def is_saturated(w: Light, other: Array, fit: Fit, timing: Timing, p: Parameters
     own = np.maximum(w.light - other, 0) * (w.shots > 0) * (w.counts > MANY_COUNTS)
     narrow = (own * (w.std < p.shape_std)).max(-1) > np.maximum(p.narrow * timing.peak_share * fit.flux, FOOT_FLUX)
     spent = w.censored & (own > 10 * FOOT_FLUX)
-    poor = (fit.misfit > p.tail_misfit) | (fit.variance > (p.shape_std * fit.flux) ** 2)
-    surely = (fit.flux > 2 * p.saturated_flux) | (spent & (w.counts > 4 * MANY_COUNTS)).any(-1)
+    poor = (fit.misfit > p.tail_misfit) | (fit.variance > (POOR_STD * fit.flux) ** 2)
+    surely = (fit.flux > 2 * p.saturated_flux) | ((spent & (w.counts > 4 * MANY_COUNTS)).any(-1) & (fit.misfit > p.tail_misfit / 2))
     return narrow | surely | (((fit.flux > p.saturated_flux) | spent.any(-1)) & poor)
 
 
@@ -96,14 +97,14 @@ def tail_flux(
     misfit, precision = (rr - tail * sr) / np.maximum(used - 1, 1), ss * tail**2
     variance = np.minimum(np.maximum(misfit, 1) / precision + (shared / ss) ** 2, 1) + p.saturated_std**2
     return (
-        np.where(precision > 1, tail, np.clip(at_least, flux, MOST_FLUX)),
+        np.where(precision > 1, tail, np.clip(at_least * p.beyond_bound, flux, MOST_FLUX)),
         variance,
         np.where(used < TAIL_BINS, np.inf, misfit),
     )
 
 
-def gauge(w: Light, other: Array, later: list[tuple[Light, Array]], timing: Timing, p: Parameters) -> Gauged:
-    """`later` holds the pixel's later windows, each with the air's light in it."""
+def gauge(w: Light, other: Array, later: list[tuple[Light, Array]], white: Array, timing: Timing, p: Parameters) -> Gauged:
+    """`later` holds the pixel's later windows, each with the air's light in it; `white`, a white wall's at 1 m."""
     each = np.arange(len(other))
     costs = np.array(
         [rise_cost(w, other, np.full(len(each), 2.0**n), timing, p) + n / 2 for n in range(RISE_DOUBLINGS)]
@@ -119,14 +120,19 @@ def gauge(w: Light, other: Array, later: list[tuple[Light, Array]], timing: Timi
     for _ in range(TAIL_STEPS):
         tail, tail_variance, misfit = tail_flux(later, tail, edge_time(w, other, tail, timing), timing, p)
     # A tail that matters is sent. Any other window holds a surface.
-    sent = later[0][0].origin < w.origin + timing.dead_bins + TAIL_FOLLOWS_BINS if later else np.zeros(len(each), bool)
+    sent = (
+        later[0][0].origin < w.origin + timing.dead_bins + p.tail_follows_bins if later else np.zeros(len(each), bool)
+    )
     tail, tail_variance = np.where(sent, tail, rise), np.where(sent, tail_variance, 1e4)
 
     worse, apart = np.maximum(rise_cost(w, other, tail, timing, p) - least, 0) / scale, np.log(tail / rise)
     rise_variance = np.maximum(
         2 * np.log(2) ** 2 / bend * scale + (rise / (5 * RISE_FLUX)) ** 2, apart**2 / (worse + 1e-3)
     )
-    is_tail = (worse < p.second_surface * np.maximum(rise / RISE_FLUX, 1) ** 2) | (misfit < p.tail_misfit)
+    behind_m = (w.origin + WINDOW_LEAD_BINS + timing.dead_bins - timing.zero) * timing.m_per_bin
+    too_bright = tail * timing.tail_share > p.diffuse_albedo * white / np.maximum(behind_m, 1) ** 2
+    agrees, shaped = worse < p.second_surface, misfit < p.tail_misfit
+    is_tail = (rise > 2 * p.blind_rise) | ((rise > p.blind_rise) & (agrees | shaped)) | (shaped & (agrees | too_bright))
     weight = np.where(apart > np.log(2), is_tail, rise_variance / (rise_variance + tail_variance))
     flux = rise * np.exp(weight * apart)
     more, variance = np.maximum(tail - flux, 0), np.where(weight > 0.5, tail_variance, rise_variance)
