@@ -30,7 +30,7 @@ STRENGTHS = 0.4, 1.4  # heat and cold change the laser by less; an echo outside 
 STRENGTH_PRIOR = 0.2  # it decides where fog drowns the window's echo
 FOG_CHI2 = 25.0  # five sigma for fog
 PROFILE_STD, MOST_MISFIT = 0.03, 4.0  # a profile that is farther off is the glare of something near
-EVEN = 1.3  # fog is alike in most pixels: the median one has at most this much more than the lower quartile
+EVEN = 1.5  # fog is alike in most pixels: the median one has at most this much more than the lower quartile
 
 
 class Air(NamedTuple):
@@ -78,7 +78,7 @@ class AirModel:
         self._fogs = floats(fogs)
         self._window = self.window.read(self._times, 1)[:, 0]
         self._shifts = np.arange(-MOST_DRIFT_BINS * STEPS, MOST_DRIFT_BINS * STEPS + 1)
-        self._rise_steps = np.searchsorted(self._window.cumsum(), self._window.sum() / 2)
+        self._rise_steps = int(np.searchsorted(self._window.cumsum(), 0.7 * self._window.sum()))
         self._clear = Air(Curve.of(np.zeros_like, 0, 0))
 
     def __call__(self, echoes: Echoes, white_flux: Floats) -> Air:
@@ -89,7 +89,7 @@ class AirModel:
         return self._fit_fog(profile, air) if profile.even else air
 
     def _fit_window(self, profile: Profile) -> Air:
-        """By the first half of its echo, which comes before nearly all other light."""
+        """By its echo up to the end of the peak, which comes before nearly all other light."""
         rise = profile.steps < self._rise_steps
         light, precision = profile.light[rise], profile.precision[rise]
         window = self._window.take(profile.steps[rise] - self._shifts[:, None], mode="clip") * profile.window_flux[rise]
@@ -100,7 +100,7 @@ class AirModel:
         before, least, after = cost[best - 1 : best + 2]
         if not (STRENGTHS[0] < strength[best] < STRENGTHS[1] and least < MOST_MISFIT * rise.sum()):
             return self._clear
-        if window[best].min() > window[best].max() / 3:  # the windows that were sent miss its edge
+        if window[best, 0] > window[best].max() / 3:  # the windows that were sent miss its edge
             return self._clear._replace(seen=True)
         shift = self._shifts[best] + np.clip((before - after) / max(before + after - 2 * least, 1e-9) / 2, -1, 1)
         return self._clear._replace(strength=float(strength[best]), drift=float(shift) / STEPS, seen=True)
@@ -115,7 +115,7 @@ class AirModel:
         strength = (wl - fw * backscatter) / ww
         cost = ll - strength * wl - backscatter * fl
         best = int(cost.argmin())
-        if not cost[best] < min(MOST_MISFIT * len(at), ll - wl**2 / ww - FOG_CHI2):
+        if not cost[best] < min(MOST_MISFIT**2 * len(at), ll - wl**2 / ww - FOG_CHI2):
             return air
         # The amount was measured about its peak, dimmed as it is there.
         amount, beyond_m = float(backscatter[best]), self._range_m - self._range_m[self._fogs[best].argmax()]

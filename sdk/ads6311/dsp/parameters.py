@@ -53,8 +53,6 @@ class Parameters(NamedTuple):
     """The least error of a flux that is gauged by them."""
     second_surface: float = 25.0
     """The chi-square by which the rise must speak against a bright tail, for that to be a second surface."""
-    hidden_bins: float = 0.0
-    """How far a pulse is, on the whole, behind the earliest time that it can have where glare fired its SPADs."""
     tail_follows_bins: float = 4.0
     """A tail's own window opens within this long after the mean dead time."""
     beyond_bound: float = 1.5
@@ -115,6 +113,8 @@ class Parameters(NamedTuple):
     """Less glare hides nothing that could be seen in the dark."""
     clear_reflectivity: float = 0.1
     """The dimmest surface that the clear range answers for."""
+    vouching_flux: float = 1.5
+    """Behind more, a surface may be a tail or a halo that was misjudged, and is no proof that the way is clear."""
     clear_sigmas: float = 2.5
     """The margin by which such a surface must be ruled out. Five pixels that touch then never all miss it."""
 

@@ -108,7 +108,7 @@ def detect(
                 if anywhere(seen > 0.0):
                     flux, time, sigmas = load(out.flux, at), load(out.time, at), load(out.sigmas, at)
                     hint = (sigmas > p.hint_sigmas) & (seen > 0.0) & (time > timing.zero)
-                    store(out.left, at, maximum(flux, seen - load(glare.flux, at)))
+                    store(out.left, at, maximum(flux, seen - load(glare.flux, at) / maximum(load(glare.gain, at), 1.0)))
                     store(
                         out.time, at, where(load(out.noise_sigmas, at) > p.hint_sigmas, time, load(measured.time, at))
                     )

@@ -175,7 +175,7 @@ def refine(
         air += other.air[i]
     solid, stray, per_flux = flux / (flux + air), minimum(flux, 1.0) * STRAY, 1.0 / flux
     square, fade = splat(timing.std**2), splat(1 / (3.5 * timing.std))
-    ff = ft = f = tf = tt = t = misfit = used = wider = wider_variance = splat(0.0)
+    ff = ft = f = tf = tt = t = misfit = used = wider = wider_variance = front = back = splat(0.0)
     for i in range(w.bins):
         after = offset + (i + 0.5)
         model = (
@@ -197,6 +197,10 @@ def refine(
         outer = usable * (minimum(after * after, square * 5.0) - square)
         misfit, used = misfit + weight * off * off, used + usable
         wider, wider_variance = wider + outer * off, wider_variance + outer * outer * variance
+        if i < 2:
+            front += usable * off
+        elif i >= w.bins - 2:
+            back += usable * off
     per_det = 1.0 / (maximum(ff * tt - ft * tf, ff * tt * 1e-4) + 1e-20)
     grow, delay = (tt * f - ft * t) * per_det, (ff * t - tf * f) * per_det * per_flux
     return Fit(
@@ -205,6 +209,8 @@ def refine(
         (tt + 1e-10) * per_det,
         misfit / maximum(used - 2.0, 1.0),
         where(wider > sqrt(wider_variance) * p.step_sigmas, wider * per_flux, 0.0),
+        front,
+        back,
     )
 
 

@@ -75,6 +75,7 @@ def _start_fit(channel: int, bands: Bands, measured: Measured, seeds: Floats, ha
 @helper
 def _sample_std(measured: Measured, sources: Sources, at: Run) -> Lanes:
     std, wing = load(measured.flux_std, at), load(sources.wing, at)
+    std = where(load(measured.saturated, at) > 0.0, minimum(std, load(measured.flux, at) * MOST_STD), std)
     return sqrt(std * std + wing * wing * 4.0)
 
 

@@ -140,6 +140,8 @@ def _fit(
             where(piled, again.variance, fit.variance),
             where(piled, again.misfit, fit.misfit),
             where(piled, again.wider, fit.wider),
+            where(piled, again.front, fit.front),
+            where(piled, again.back, fit.back),
         )
     full = hint & is_saturated(w, fitted, fit, timing, p)
     put(out.flux, at, where(hint & is_placed(w, fit.time), fit.flux, 0.0))
@@ -149,6 +151,8 @@ def _fit(
     put(out.noise_sigmas, at, found.noise_sigmas)
     put(out.saturated, at, where(full, 1.0, 0.0))
     put(out.wider, at, where(full, 0.0, fit.wider))
+    put(out.front, at, fit.front)
+    put(out.back, at, fit.back)
     put(out.more, at, splat(0.0))
     return full
 

@@ -74,6 +74,8 @@ class Measured(NamedTuple):
     noise_sigmas: Floats
     saturated: Floats
     wider: Floats
+    front: Floats
+    back: Floats
     more: Floats
     excess: Floats
     known_std: Floats

@@ -176,5 +176,5 @@ def gauge(w: Light, other: Vectors, later: Later, count: int, white: Lanes, timi
     weight = where(apart > LN2, where(is_tail, 1.0, 0.0), rise_variance / (rise_variance + tail_variance))
     flux = rise * decay(0.0 - weight * apart)
     more, variance = maximum(tail - flux, 0.0), where(weight > 0.5, tail_variance, rise_variance)
-    time = edge_time(w, other, flux, timing) + weight * p.hidden_bins * worse / (worse + p.second_surface)
+    time = edge_time(w, other, flux, timing)
     return Gauged(flux, time, maximum(flux * sqrt(minimum(variance, 1.0)), more * 0.5), more)

@@ -97,17 +97,26 @@ def _clear_range(
         if not anywhere(present):
             break
         fetch((order.start, measured.air, measured.known_std, measured.excess, measured.flux_std), echo, row + 1, left)
-        fetch((glare.std, found.left), echo, row + 1, left)
+        fetch((glare.std, found.left, measured.front, measured.back), echo, row + 1, left)
         flux, air, known_std = load(measured.flux, at), load(measured.air, at), load(measured.known_std, at)
         glare_std, flux_std, time = load(glare.std, at), load(measured.flux_std, at), load(measured.time, at)
         variance = where(flux > 0.0, glare_std * glare_std + flux_std * flux_std, 0.0) + known_std * known_std
         most = where(flux > 0.0, load(found.left, at), maximum(load(measured.excess, at), 0.0))
         most += sqrt(variance + (air + level * per_free) * per_free) * p.clear_sigmas
-        middle = load(order.start, at) - load(timing.skew, (row, left)) + (PEAK_FIRST + PEAK_BINS / 2 - now.drift)
-        earliest = where(flux > 0.0, minimum(time, minimum(load(found.time, at), load(glare.time, at))), middle)
-        middle_m = maximum(where(flux > 0.0, time, middle) - timing.zero, 0.0) * timing.m_per_bin
+        origin = load(order.start, at) - load(timing.skew, (row, left)) - now.drift
+        middle_m = (
+            maximum(where(flux > 0.0, time, origin + (PEAK_FIRST + PEAK_BINS / 2)) - timing.zero, 0.0)
+            * timing.m_per_bin
+        )
         dead = (_target_at(target, middle_m + DEAD_M, now) * decay(flux + air) < least) & (flux + air > 0.1)
-        doubt = present & ((most > _target_at(target, middle_m + timing.std * timing.m_per_bin, now)) | dead)
+        shoulder = _target_at(target, middle_m + timing.std * timing.m_per_bin, now) * timing.peak_share
+        front = (flux > 0.0) & (load(measured.front, at) > shoulder)
+        back = (flux > 0.0) & (load(measured.back, at) > shoulder * 0.5)
+        doubt = present & ((most * timing.peak_share > shoulder) | dead | front | back)
+        earliest = where(
+            flux > 0.0, minimum(time, minimum(load(found.time, at), load(glare.time, at))), origin + timing.std
+        )
+        earliest = where(front, minimum(earliest, origin - timing.std), earliest)
         clear_m = where(doubt, minimum(clear_m, (earliest - (timing.std + timing.zero)) * timing.m_per_bin), clear_m)
     return clip(clear_m, 0.0, now.farthest_m)
 
@@ -142,7 +151,7 @@ def select(
         for run in range(BAND_ROWS * COLS // WIDTH):
             row, left = band * BAND_ROWS + run * WIDTH // COLS, run * WIDTH % COLS
             level, best, range_m = load(order.ambient, (0, row, left)) * PEAK_BINS, splat(np.inf), splat(np.nan)
-            variance = wider = intensity = confidence = zero = splat(0.0)
+            variance = wider = vouches = before = intensity = confidence = zero = splat(0.0)
             for echo in range(echoes):
                 at, hides[echo], hidden_m[echo] = (echo, row, left), zero, zero
                 fetch((measured.flux, returns[0], returns[1], returns[2], returns[3]), echo, row + 1, left)
@@ -187,6 +196,8 @@ def select(
                         where(better, own_m, range_m),
                         where(better, minimum(spread, timing.std**2), variance),
                     )
+                    spent = before + where(other > flux * (2 * EXPLAINED), other, 0.0)
+                    vouches = where(better, where(own & (flux > other) & (spent < p.vouching_flux), 1.0, 0.0), vouches)
                     wider = where(better, where(flux > other, load(measured.wider, at), 0.0), wider)
                     intensity, confidence = (
                         where(better, flux * (1 / (1 + focus)), intensity),
@@ -194,7 +205,7 @@ def select(
                     )
                     _in_frame_order(returns.intensity, slot, row, left, where(surface, flux * (1 / (1 + focus)), 0.0))
                     _in_frame_order(returns.confidence, slot, row, left, sure)
-                with_layer = other + load(found.layer, at) * flux
+                with_layer, before = other + load(found.layer, at) * flux, before + seen
                 hidden = maximum(with_layer, where(seen > p.bright_flux, seen, 0.0))
                 hidden_m[echo] = (
                     where(other > hidden * 0.5, load(glare.time, at), load(measured.time, at)) - timing.zero
@@ -211,9 +222,9 @@ def select(
                 blinded_m, most = where(more, maximum(hidden_m[echo], 0.0), blinded_m), where(more, hides[echo], most)
             variance_m2 = variance * timing.m_per_bin**2
             clear_m = where(best < np.inf, maximum(range_m - sqrt(variance_m2) * p.clear_sigmas, 0.0), np.inf)
-            if anywhere(best > 1e4):
+            if anywhere(vouches < 0.5):
                 clear_m = where(
-                    best > 1e4,
+                    vouches < 0.5,
                     minimum(clear_m, _clear_range(order, measured, glare, found, now, timing, p, row, left)),
                     clear_m,
                 )

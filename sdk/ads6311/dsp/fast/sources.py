@@ -11,6 +11,7 @@ from ads6311.dsp.model import Bands
 from ads6311.dsp.parameters import Parameters
 from ads6311.dsp.reference.glare import MOST_STD
 from ads6311.dsp.reference.halo import CELLS
+from ads6311.dsp.reference.saturation import RISE_FLUX
 from ads6311.dsp.reference.spread import RELAXATION
 from ads6311.dsp.tables import SEGMENTS, Optics, Timing
 from ads6311_core.geometry import BAND_ROWS, COLS, ROWS
@@ -48,7 +49,7 @@ def find_roles(queue: Queue, bands: Bands, p: Parameters, measured: Measured, so
                     flux, role = load(measured.flux, at), splat(0.0)
                     if anywhere(flux > 0.0):
                         least = take(typical, cell_of(load(measured.time, at))) * p.contrast
-                        vague = (load(measured.saturated, at) > 0.0) & (load(measured.flux_std, at) > flux * MOST_STD)
+                        vague = (flux >= RISE_FLUX) & (load(measured.flux_std, at) > flux * MOST_STD)
                         role = where((flux > 0.0) & (flux < least) & ~vague, SAMPLE, 0.0)
                         peer = clip(
                             (flux / maximum(least, 1e-9) - 1.0) * (p.contrast / (p.peer - p.contrast)), 1e-3, 1.0

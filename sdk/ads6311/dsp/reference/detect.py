@@ -30,7 +30,7 @@ class Detected(NamedTuple):
     sigmas: Array
     noise_sigmas: Array
     left: Array
-    """The light that is left, even where it is no hint of a surface at any one time."""
+    """The light that is left, even where it is no hint of a surface at any one time, or a halo's fit took it."""
 
 
 def detect(light: Light, measured: Measured, glare: Glare, shots: float, timing: Timing, p: Parameters) -> Detected:
@@ -70,7 +70,9 @@ def detect(light: Light, measured: Measured, glare: Glare, shots: float, timing:
     for result, value in ((flux, own), (time, when), (sigmas, evidence), (noise_sigmas, found.noise_sigmas)):
         result[at] = np.where(better, value, result[at])
     hint = (sigmas > p.hint_sigmas) & (measured.flux > 0) & (time > timing.zero)
-    left = np.maximum(flux, np.where(measured.flux > 0, measured.flux, measured.excess) - glare.flux)
+    left = np.maximum(
+        flux, np.where(measured.flux > 0, measured.flux, measured.excess) - glare.flux / np.maximum(glare.gain, 1)
+    )
     return Detected(
         flux * hint,
         np.where(noise_sigmas > p.hint_sigmas, time, measured.time),

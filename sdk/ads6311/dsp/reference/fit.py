@@ -56,6 +56,10 @@ class Fit(NamedTuple):
     """Chi-square a bin."""
     wider: Array
     """By how much the light's variance in time exceeds a pulse's, where that is beyond chance; else 0."""
+    front: Array
+    """The light that is left over in the window's first two bins."""
+    back: Array
+    """And in its last two."""
 
 
 def budget(
@@ -64,7 +68,11 @@ def budget(
     """(4)"""
     light = air + tails + glare
     slope = np.clip(np.gradient(light, axis=-1), -STEEPEST * light, STEEPEST * light)
-    level = p.bin_std * (air + glare) + 0.4 * tails_std + (p.stray_glare + p.misplaced * glare_std**2) * glare.max(-1, keepdims=True)
+    level = (
+        p.bin_std * (air + glare)
+        + 0.4 * tails_std
+        + (p.stray_glare + p.misplaced * glare_std**2) * glare.max(-1, keepdims=True)
+    )
     edge = p.foot_std_bins * np.maximum(np.diff(light, append=light[:, -1:]), np.abs(slope) / 2)
     return Background(light, p.air_std * air + tails_std + glare_std * glare, time_std * slope, np.hypot(level, edge))
 
@@ -136,6 +144,8 @@ def refine(
         variance=(tt + 1e-10) / det,
         misfit=(weight * off**2).sum(-1) / np.maximum(usable.sum(-1) - 2, 1),
         wider=wider / flux * (wider > p.step_sigmas * np.sqrt((outer**2 * variance).sum(-1))),
+        front=(usable * off)[:, :2].sum(-1),
+        back=(usable * off)[:, -2:].sum(-1),
     )
 
 

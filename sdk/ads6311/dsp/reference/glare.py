@@ -15,6 +15,7 @@ from ads6311.dsp.parameters import Parameters
 from ads6311.dsp.reference.halo import CLEAN, Samples, cell_of, fit_halo, frame_amounts, pooled
 from ads6311.dsp.reference.light import Light
 from ads6311.dsp.reference.measure import Measured
+from ads6311.dsp.reference.saturation import RISE_FLUX
 from ads6311.dsp.reference.spread import Slices, in_bins, in_echoes, neighbours, sharpen, spread
 from ads6311.dsp.tables import Array, Optics, Timing
 from ads6311_core.geometry import SEGMENT_COLS
@@ -35,6 +36,8 @@ class Glare(NamedTuple):
     std: Array
     """Of the flux, in photons a shot."""
     time_std: Array
+    gain: Array
+    """The flux over what was predicted before halos were fitted."""
     light: Array
     """[..., bin]"""
     ratio: float
@@ -74,7 +77,10 @@ def find_glare(
     bright = seen > np.maximum(p.bright_flux, p.contrast * typical)
     peer = bright * np.clip((seen / np.maximum(typical, 1e-9) - p.contrast) / (p.peer - p.contrast), 1e-3, 1)
     may_be_halo = there & ~bright & (measured.flux < p.contrast * typical)
-    may_be_halo &= ~(measured.saturated & (measured.flux_std > MOST_STD * measured.flux))
+    may_be_halo &= (measured.flux < RISE_FLUX) | (measured.flux_std <= MOST_STD * measured.flux)
+    sample_std = np.where(
+        measured.saturated, np.minimum(measured.flux_std, MOST_STD * measured.flux), measured.flux_std
+    )
 
     halos, cell = np.zeros((*seen.shape, len(CLEAN)), np.float32), np.zeros(seen.shape, np.int64)
     sample, first, first_std = np.zeros(seen.shape, bool), np.zeros_like(seen), np.zeros_like(seen)
@@ -85,7 +91,7 @@ def find_glare(
         parts, when = in_echoes(band, time[at], timing)
         halos[at], cell[at], lag = parts * there[at][..., None], cell_of(when), time[at] - when
         sample[at] = may_be_halo[at] & (np.abs(lag) < p.halo_lag_bins) & (parts[..., 0] * now.shots > SAMPLE_COUNTS)
-        fields = cell[at], parts, 0 * lag, measured.flux[at], np.hypot(measured.flux_std[at], 2 * wing[at]), lag
+        fields = cell[at], parts, 0 * lag, measured.flux[at], np.hypot(sample_std[at], 2 * wing[at]), lag
         halo = fit_halo(
             Samples(*(field[sample[at]] for field in fields)), np.array(CLEAN), source_std(seeds, measured, band), p
         )
@@ -100,7 +106,7 @@ def find_glare(
     # A dim echo still holds the glare of the dim sources around it.
     sources = sharpen(own * sure, time, scatter * ~bright, optics, timing)
     usual, wing, found = frame_amounts(found)[0], wing_std(own, measured, timing, p), 0 * found
-    flux, glare_time, std = np.zeros_like(seen), time.copy(), wing.copy()
+    flux, glare_time, std, gain = np.zeros_like(seen), time.copy(), wing.copy(), np.ones_like(seen)
     time_std, in_windows = np.full_like(seen, p.time_std_bins), np.zeros_like(light.light)
     for band in spread(sources, time, now.bands, optics):
         at, band = np.s_[:, band.rows, band.cols], band._replace(parts=np.tensordot(usual, band.parts, 1)[None])
@@ -113,7 +119,7 @@ def find_glare(
             parts,
             rest,
             measured.flux[at],
-            np.hypot(measured.flux_std[at], 2 * wing[at]),
+            np.hypot(sample_std[at], 2 * wing[at]),
             time[at] - when,
         )
         halo = fit_halo(Samples(*(field[sample[at]] for field in fields)), usual, source_std(seeds, measured, band), p)
@@ -131,7 +137,7 @@ def find_glare(
                 * share,
             ),
         )
-        gain = np.where(total > 0, flux[at] / np.maximum(total, 1e-20), 1)[..., None]
-        in_windows[at] = gain * in_bins(band, light.origin[at] - delay, in_windows.shape[-1], timing)
+        gain[at] = np.where(total > 0, flux[at] / np.maximum(total, 1e-20), 1)
+        in_windows[at] = gain[at][..., None] * in_bins(band, light.origin[at] - delay, in_windows.shape[-1], timing)
         found += np.append(halo.weight @ halo.amounts, halo.weight.sum())
-    return Glare(sources, flux, glare_time, std, time_std, in_windows, frame_amounts(found)[1])
+    return Glare(sources, flux, glare_time, std, time_std, gain, in_windows, frame_amounts(found)[1])

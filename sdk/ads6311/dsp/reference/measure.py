@@ -29,7 +29,9 @@ class Measured(NamedTuple):
     noise_sigmas: Array
     saturated: Mask
     wider: Array
-    """As in `Fit`."""
+    """As in `Fit`, like the next two."""
+    front: Array
+    back: Array
     more: Array
     """As in `Gauged`."""
     excess: Array
@@ -50,9 +52,8 @@ def earlier_light(
 
 def measure(light: Light, now: Conditions, timing: Timing, p: Parameters) -> Measured:
     bins, nothing = light.light.shape[-1], np.zeros(1, np.float32)
-    flux, time, flux_std, sigmas, noise_sigmas, wider, more, excess, known_std, air_flux = np.zeros(
-        (10, *light.present.shape), np.float32
-    )
+    flux, time, flux_std, sigmas, noise_sigmas, wider, front, back = np.zeros((8, *light.present.shape), np.float32)
+    more, excess, known_std, air_flux = np.zeros((4, *light.present.shape), np.float32)
     saturated = np.zeros(flux.shape, bool)
     air = now.window.read(light.origin, bins) * now.window_flux[..., None]
     air += now.fog.read(light.origin, bins) * now.white_flux[..., None]
@@ -79,8 +80,13 @@ def measure(light: Light, now: Conditions, timing: Timing, p: Parameters) -> Mea
         saturated[at] = full = is_saturated(window, known, fit, timing, p)
         flux[at], time[at], flux_std[at] = fit.flux * is_placed(window, fit.time), fit.time, np.sqrt(fit.variance)
         sigmas[at], noise_sigmas[at], wider[at] = found.sigmas[hint], found.noise_sigmas[hint], fit.wider * ~full
+        front[at], back[at] = fit.front, fit.back
 
         at = echo, (rows := rows[full]), (cols := cols[full])
         later = [(light.pick((e, rows, cols)), air[e, rows, cols]) for e in range(echo + 1, len(flux))[:TAIL_WINDOWS]]
-        flux[at], time[at], flux_std[at], more[at] = gauge(light.pick(at), other.light[hint][full], later, now.spread * now.white_flux[rows, cols], timing, p)
-    return Measured(flux, time, flux_std, sigmas, noise_sigmas, saturated, wider, more, excess, known_std, air)
+        flux[at], time[at], flux_std[at], more[at] = gauge(
+            light.pick(at), other.light[hint][full], later, now.spread * now.white_flux[rows, cols], timing, p
+        )
+    return Measured(
+        flux, time, flux_std, sigmas, noise_sigmas, saturated, wider, front, back, more, excess, known_std, air
+    )

@@ -40,7 +40,9 @@ def is_saturated(w: Light, other: Array, fit: Fit, timing: Timing, p: Parameters
     narrow = (own * (w.std < p.shape_std)).max(-1) > np.maximum(p.narrow * timing.peak_share * fit.flux, FOOT_FLUX)
     spent = w.censored & (own > 10 * FOOT_FLUX)
     poor = (fit.misfit > p.tail_misfit) | (fit.variance > (POOR_STD * fit.flux) ** 2)
-    surely = (fit.flux > 2 * p.saturated_flux) | ((spent & (w.counts > 4 * MANY_COUNTS)).any(-1) & (fit.misfit > p.tail_misfit / 2))
+    surely = (fit.flux > 2 * p.saturated_flux) | (
+        (spent & (w.counts > 4 * MANY_COUNTS)).any(-1) & (fit.misfit > p.tail_misfit / 2)
+    )
     return narrow | surely | (((fit.flux > p.saturated_flux) | spent.any(-1)) & poor)
 
 
@@ -103,7 +105,9 @@ def tail_flux(
     )
 
 
-def gauge(w: Light, other: Array, later: list[tuple[Light, Array]], white: Array, timing: Timing, p: Parameters) -> Gauged:
+def gauge(
+    w: Light, other: Array, later: list[tuple[Light, Array]], white: Array, timing: Timing, p: Parameters
+) -> Gauged:
     """`later` holds the pixel's later windows, each with the air's light in it; `white`, a white wall's at 1 m."""
     each = np.arange(len(other))
     costs = np.array(
@@ -136,6 +140,5 @@ def gauge(w: Light, other: Array, later: list[tuple[Light, Array]], white: Array
     weight = np.where(apart > np.log(2), is_tail, rise_variance / (rise_variance + tail_variance))
     flux = rise * np.exp(weight * apart)
     more, variance = np.maximum(tail - flux, 0), np.where(weight > 0.5, tail_variance, rise_variance)
-    # Where the rise is that of earlier light, the pulse begins anywhere behind it.
-    time = edge_time(w, other, flux, timing) + p.hidden_bins * weight * worse / (worse + p.second_surface)
+    time = edge_time(w, other, flux, timing)
     return Gauged(flux, time, np.maximum(flux * np.sqrt(np.minimum(variance, 1)), more / 2), more)

@@ -93,16 +93,16 @@ def clear_range(
         + (air + level / free) / free
     )
     most = found.left + p.clear_sigmas * np.sqrt(variance)
-    middle = np.where(measured.flux > 0, measured.time, light.origin + PEAK_FIRST + PEAK_BINS / 2)
-    earliest = np.minimum(
-        middle,
-        np.minimum(np.where(measured.flux > 0, found.time, middle), np.where(glare.flux > 0, glare.time, middle)),
-    )
+    there = measured.flux > 0
+    middle = np.where(there, measured.time, light.origin + PEAK_FIRST + PEAK_BINS / 2)
     middle_m = np.maximum(middle - timing.zero, 0) * timing.m_per_bin
-    dead = target_at(middle_m + DEAD_M) * np.exp(-(measured.flux + air)) < least
-    doubt = light.present & (
-        (most > target_at(middle_m + timing.std * timing.m_per_bin)) | (dead & (measured.flux + air > 0.1))
-    )
+    dead = (target_at(middle_m + DEAD_M) * np.exp(-(measured.flux + air)) < least) & (measured.flux + air > 0.1)
+    # On the shoulder of a stronger echo it is no peak, and shows only at an end of that echo's window.
+    shoulder = target_at(middle_m + timing.std * timing.m_per_bin) * timing.peak_share
+    front, back = there & (measured.front > shoulder), there & (measured.back > shoulder / 2)
+    doubt = light.present & ((most * timing.peak_share > shoulder) | dead | front | back)
+    earliest = np.where(there, np.minimum(middle, np.minimum(found.time, glare.time)), light.origin + timing.std)
+    earliest = np.where(front, np.minimum(earliest, light.origin - timing.std), earliest)
     doubt_m = np.where(doubt, (earliest - timing.std - timing.zero) * timing.m_per_bin, np.inf).min(0)
     return np.asarray(np.clip(np.minimum(reach_m, doubt_m), 0, now.farthest_m))
 
@@ -131,6 +131,9 @@ def select(
     # The nearest surface in the pixel's own direction, or else the nearest that soft focus brings it.
     own = surface & (found.flux * (1 + focus - p.own_share) > focus * blurred(found.flux, found.time, optics, timing))
     best, seen = np.where(surface, found.time + 1e4 * ~own, np.inf).argmin(0)[None], surface.any(0)
+    # A surface that is plain, and is not behind light that fires most shots, vouches for the way to it.
+    spent = np.cumsum(measured.flux, 0) - measured.flux + glare.flux * (glare.flux > 2 * EXPLAINED * found.flux)
+    vouches = own & (found.flux > glare.flux) & (spent < p.vouching_flux)
     terms = risk_terms(sigmas, found.flux, glare.flux, found.time - measured.time)
     odds = np.exp(p.risk[0] + sum(weight * term for weight, term in zip(p.risk[1:], terms, strict=True)))
     confidence, intensity = (1 - np.minimum(odds / (1 + odds), MOST_RISK)) * surface, found.flux / (1 + focus) * surface
@@ -142,9 +145,9 @@ def select(
         a * timing.m_per_bin**2
         for a in (np.minimum(variance, timing.std**2), measured.wider * (found.flux > glare.flux))
     )
-    range_m, variance_m2, wider_m2, own, chosen_intensity, chosen_confidence = (
+    range_m, variance_m2, wider_m2, vouches, chosen_intensity, chosen_confidence = (
         np.take_along_axis(a, best, 0)[0]
-        for a in (metres(found.time), variance_m2, wider_m2, own, intensity, confidence)
+        for a in (metres(found.time), variance_m2, wider_m2, vouches, intensity, confidence)
     )
     range_m = np.where(seen, range_m, np.nan)
 
@@ -160,7 +163,7 @@ def select(
     # What fills a pixel hides what is behind it, so the way to a surface that it sees is clear.
     up_to_m = np.maximum(range_m - p.clear_sigmas * np.sqrt(variance_m2), 0)
     clear_m = np.where(
-        own, up_to_m, np.fmin(up_to_m, clear_range(echoes, light, measured, glare, found, now, timing, p))
+        vouches, up_to_m, np.fmin(up_to_m, clear_range(echoes, light, measured, glare, found, now, timing, p))
     )
 
     echo_m = np.where(measured.flux > 0, np.where(surface, metres(found.time), hidden_m), np.nan)
