@@ -1,4 +1,4 @@
-"""The whole path on a simulated unit: calibrate it, stream a stop sign, and remove the sign's ghost."""
+"""The whole path on a simulated kit: calibrate it, stream a stop sign, and remove the sign's ghost."""
 
 import os
 from dataclasses import dataclass
@@ -13,7 +13,7 @@ from ads6311.sources.simulated import SimulatedSensor
 from ads6311_core.atomic import atomic_write
 from ads6311_core.errors import InputError
 
-SCENE = "stop-sign"
+SCENE = "sim://stop-sign?model=kit"
 FRAMES = 7
 TITLES = {"none": "Before: raw depth", "paper": "The published method", "default": "After: this SDK"}
 

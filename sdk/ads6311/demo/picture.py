@@ -34,7 +34,10 @@ from ads6311.scoring import ghost_pixels
 if TYPE_CHECKING:
     from ads6311_sim import Truth
 
-HEADER, CAPTION, FOOTER = 104, 62, 96
+HEADER, CAPTION, FOOTER = 104, 62, 124
+SPEED_NOTE = (
+    "Our speed is over a direct implementation of the paper. Its authors' conference abstract claims milliseconds."
+)
 CLOUD_HEIGHT = 340
 # The cloud is seen from behind the sensor, a little above and to its left.
 VIEW_FROM_M, VIEW_AT_M, VIEW_FOCAL_PX = np.array([-2.5, 3.6, 2.4]), np.array([4.3, -0.2, 0.0]), 560
@@ -61,6 +64,7 @@ def draw(outcomes: Mapping[str, Outcome], truth: Truth) -> Image.Image:
         colours[ghost_pixels(depth, truth)] = GHOST
         page.paste(_cloud(depth, colours), (left, bottom - CLOUD_HEIGHT))
     _legend(page, pen, bottom + 26, span_m)
+    write(pen, MARGIN, bottom + FOOTER - 36, SPEED_NOTE, 18, FAINT)
     return page
 
 
@@ -84,7 +88,7 @@ def _legend(page: Image.Image, pen: ImageDraw.ImageDraw, top: int, span_m: tuple
         "In the clouds: a point where there is no surface": GHOST,
         "Blinded: glare could hide a dim surface": BLINDED,
         "No return": EMPTY,
-        "Not measured: a bad pixel": NOT_MEASURED,
+        "Not measured: a bad pixel, or between laser lines": NOT_MEASURED,
     }
     for index, (meaning, ink) in enumerate(keys.items()):
         draw_key(pen, MARGIN + (1 + index // 2) * (WIDTH + GAP), top + 28 * (index % 2), meaning, ink)
