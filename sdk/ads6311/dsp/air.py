@@ -65,7 +65,7 @@ class AirModel:
     def __init__(self, calibration: Calibration, timing: Timing, spread: float) -> None:
         """`spread` is all the light that a pixel gets from an even wall, over its direct light."""
         near, self._timing = calibration.near_peak, timing
-        shape = np.pad(near.shape if near else np.zeros(1), 1)
+        shape = floats(np.pad(near.shape, 1) if near else np.zeros(3))
         self.window = Curve.of(lambda t: np.interp(t, np.arange(len(shape)) - 1, shape), -1, len(shape))
         self.window_flux = floats(near.flux if near else np.zeros((ROWS, COLS)))
         self._peak = float(np.argmax(shape) - 0.5) if near else timing.zero + 2
@@ -154,5 +154,5 @@ class AirModel:
         weights, *sums = (np.bincount(steps.ravel(), (weight * term).ravel()) for term in terms)
         if not len(used := np.flatnonzero(weights > 0.1 * weights.max())) or not np.isfinite(sums[0]).all():
             return None
-        light, window, white = (each[used] / weights[used] for each in sums)
-        return Profile(used, light, window, white, 1 / (1 / weights[used] + (PROFILE_STD * light.max()) ** 2), even)
+        mean, window, whites = (each[used] / weights[used] for each in sums)
+        return Profile(used, mean, window, whites, 1 / (1 / weights[used] + (PROFILE_STD * mean.max()) ** 2), even)

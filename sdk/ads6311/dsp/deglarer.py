@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 
 from ads6311.dsp.depth import DepthFrame, Floats, Status
 from ads6311_core.errors import CalibrationError, InputError
+from ads6311_core.geometry import SEGMENT_COLS
 from ads6311_drivers.frames import EchoFrame, Frame, HistogramFrame
 
 if TYPE_CHECKING:
@@ -76,6 +77,8 @@ class Deglarer:
             self.calibration.check(frame)
             unusable |= self.calibration.bad_pixels
         echoes = find_echoes(frame, self.calibration, self._method, self.threads)
+        if echoes.illumination is not None:  # a plain file does not say that no laser line reads a pixel
+            unusable |= (echoes.illumination.channel < 0).repeat(SEGMENT_COLS, 1)
         estimate = self._method(echoes, self.threads)
 
         unknown = np.divmod(np.flatnonzero(unusable), unusable.shape[1])  # ten times as fast as np.nonzero

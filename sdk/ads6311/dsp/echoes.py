@@ -22,6 +22,7 @@ TAPS = 7
 TAP_SUM = 16  # so that filtered 12-bit counts fit in 16 bits
 UNCALIBRATED_PULSE_NS = 1.4  # the standard deviation of the filter where no pulse has been measured
 BLOCK_BINS = 64
+FEWEST_BLOCKS = 6  # with fewer, each may hold a return or its tail, and daylight is measured in quarters of them
 NOISE_SIGMAS = 3.0  # a peak below this is not worth a window
 MOST_ECHOES = 16  # the chip sends 3 or 5
 _TASKS = 16
@@ -97,7 +98,7 @@ def find_peaks(
     """Fill `start`, `windows` and `ambient` from histograms [rows, cols, bins].
 
     Peaks are the local maxima of the filtered histogram, highest first. Each takes the bins from 6 before it on, and
-    rules out other peaks within 6 bins. The ambient level is the mean of the 64-bin blocks that hold no return.
+    rules out other peaks within 6 bins. The ambient level is the mean of the blocks that hold no return.
     """
     bins, width = histograms.shape[2], windows.shape[3]
     blocks = -(-bins // BLOCK_BINS)
@@ -105,7 +106,7 @@ def find_peaks(
     filtered = np.zeros(blocks * BLOCK_BINS + 2, np.uint16)
     peaks = np.zeros((blocks, BLOCK_BINS), np.uint16)
     highest = np.zeros(blocks, np.uint16)
-    sums = np.zeros(blocks, np.float32)
+    sums = np.zeros(blocks * BLOCK_BINS // WIDTH, np.float32)
     tap_energy = 0.0
     for tap in taps:
         tap_energy += tap * tap
@@ -155,18 +156,18 @@ def _keep_maxima(filtered: NDArray[np.uint16], peaks: NDArray[np.uint16], highes
 @helper
 def _quiet_level(padded: NDArray[np.uint16], bins: int, sums: Floats) -> float:
     """Counts per bin in the blocks that are within chance of the emptiest."""
-    whole = max(bins // BLOCK_BINS, 1)
-    least = np.inf
+    size = BLOCK_BINS if bins >= FEWEST_BLOCKS * BLOCK_BINS else WIDTH
+    whole, least = max(bins // size, 1), np.inf
     for block in range(whole):
         counts = splat(0.0)
-        for i in range(0, BLOCK_BINS, WIDTH):
-            counts += load(padded, (block * BLOCK_BINS + i + TAPS // 2 + 1,))
+        for i in range(0, size, WIDTH):
+            counts += load(padded, (block * size + i + TAPS // 2 + 1,))
         sums[block] = total(counts)
         least = min(least, float(sums[block]))
     quiet, count_sum, most = 0, 0.0, least + 5 * np.sqrt(least + 1)
     for block in range(whole):
         quiet, count_sum = quiet + (sums[block] <= most), count_sum + sums[block] * (sums[block] <= most)
-    return count_sum / (quiet * min(bins, BLOCK_BINS))
+    return count_sum / (quiet * min(bins, size))
 
 
 @helper

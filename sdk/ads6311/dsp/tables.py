@@ -50,7 +50,7 @@ class Curve(NamedTuple):
         """[..., bins]: its values in the bins from `time` on."""
         last = self.table.shape[1] - MARGIN_BINS
         step = (np.clip(np.nan_to_num(time) - self.first, 0, last - 1) * PHASES + 0.5).astype(int)
-        return np.lib.stride_tricks.sliding_window_view(self.table, bins, 1)[step % PHASES, step // PHASES]
+        return np.asarray(np.lib.stride_tricks.sliding_window_view(self.table, bins, 1)[step % PHASES, step // PHASES])
 
 
 class Timing(NamedTuple):
@@ -100,7 +100,7 @@ class Optics(NamedTuple):
     scatter: float
     """Glare over direct light on an even wall."""
     dirt: Floats
-    """[part, target column - source column + 256]: what a dirty window adds in any row. Each has as much as far glare."""
+    """[part, target column - source column + 256]: what a dirty window adds in any row, each as much as far glare."""
 
 
 def floats(values: object) -> Floats:

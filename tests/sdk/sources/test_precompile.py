@@ -2,8 +2,8 @@ import subprocess
 
 import numba
 import pytest
-from ads6311.dsp.default.tables import optics_tables, timing_tables
 
+from ads6311.dsp.tables import optics_of, timing_of
 from ads6311.sources import precompile
 from ads6311_drivers.settings.model import Settings
 
@@ -22,7 +22,7 @@ def test_the_second_process_has_finished_when_the_block_has(calibration, started
 
 def test_it_compiles_for_the_types_of_a_real_calibration(calibration):
     stand_in = precompile._stand_in(Settings().sampling)
-    for tables in (timing_tables, optics_tables):
+    for tables in (timing_of, optics_of):
         assert numba.typeof(tables(stand_in)) == numba.typeof(tables(calibration))
 
 

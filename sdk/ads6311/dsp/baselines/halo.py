@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
@@ -10,9 +9,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ads6311.dsp.depth import Floats
+from ads6311.dsp.method import Echoes
 from ads6311_core.geometry import BAND_ROWS, COLS, ROWS, SEGMENT_COLS
 from ads6311_core.jit.kernels import kernel, run_tasks
-from ads6311_drivers.frames import Frame, Sampling
+from ads6311_drivers.frames import Sampling
 
 if TYPE_CHECKING:
     from ads6311.calibration import Calibration
@@ -40,18 +40,18 @@ class Halo:
         core -= focus
         kernels /= 1 + focus.sum(axis=(1, 2), keepdims=True)
         self.kernels = self._tallest = kernels
-        self._calibration = calibration
 
     def for_each_channel(
         self,
         task: Callable[[ChannelSum], object],
         present: NDArray[np.bool_],
         window_step: Ints,
-        sampling: Sampling,
+        echoes: Echoes,
         threads: int | None,
     ) -> None:
         """`present` [192, 256, echoes] says which echoes exist, and `window_step` when each window opens, in steps."""
-        light = self._calibration.illumination(Frame(sampling=dataclasses.replace(sampling, band_rows=BAND_ROWS)))
+        light, sampling = echoes.illumination, echoes.sampling
+        assert light is not None
         channels, own_beam = np.unique(light.channel[light.channel >= 0]), light.own_beam
 
         def one(index: int) -> None:

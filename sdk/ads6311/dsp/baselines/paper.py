@@ -64,7 +64,7 @@ class Paper:
             earliest = _steps(flight_ns.take(total.sources) + self._earliest_ns)
             glare.put(total.targets, total(flux.take(total.sources), earliest, self._overlap))
 
-        self._halo.for_each_channel(predict, present, opens, echoes.sampling, threads)
+        self._halo.for_each_channel(predict, present, opens, echoes, threads)
 
         def judge(rows: slice) -> None:
             score_echoes(tables, shots, ambient[rows], floor[rows], net[rows], flux[rows], glare[rows], score[rows])

@@ -50,7 +50,7 @@ class Photographic:
             for result, weights in zip(sums, self._weights, strict=True):
                 result.put(total.targets, total(amount, earliest, np.einsum("sb,bl->sl", slices, weights)))
 
-        self._halo.for_each_channel(gather, present, start, echoes.sampling, threads)
+        self._halo.for_each_channel(gather, present, start, echoes, threads)
         bin_ns = echoes.sampling.bin_width_s * 1e9
         opens_ns = echoes.start * np.float32(bin_ns) - self._calibration.skew_ns[..., None]
         left = (1 + s) * net - glare

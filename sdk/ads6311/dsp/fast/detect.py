@@ -144,9 +144,10 @@ def _by_flux(p: Parameters, measured: Measured, glare: Glare, at: Run, out: Dete
     store(out.time, at, load(measured.time, at) + shift)
     store(out.sigmas, at, sigmas)
     store(out.noise_sigmas, at, noise_sigmas)
-    return there & (
+    picked: Mask = there & (
         (absolute(shift) < MOST_SHIFT_BINS) & (share > where(sigmas > p.surface_sigmas, 0.5, 1 - LITTLE_GLARE))
     )
+    return picked
 
 
 @helper

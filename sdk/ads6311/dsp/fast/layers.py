@@ -60,12 +60,14 @@ def _is_kind(kind: int, partly: bool, timing: Timing, glare: Glare, found: Detec
     if not anywhere(there) or (kind == ROUND and partly):
         return there
     if kind == DIM:
-        return there & (load(found.flux, at) < load(glare.flux, at))
+        dim: Mask = there & (load(found.flux, at) < load(glare.flux, at))
+        return dim
     last = splat(0.0)
     for echo in range(len(found.flux)):
         other = (echo, at[1], at[2])
         last = maximum(last, where(load(found.sigmas, other) > SURE_SIGMAS, load(found.time, other), 0.0))
-    return there & (last > load(found.time, at) + 3 * timing.std)
+    seen_through: Mask = there & (last > load(found.time, at) + 3 * timing.std)
+    return seen_through
 
 
 @helper

@@ -57,7 +57,8 @@ def is_saturated(w: Light, other: Vectors, fit: Fit, timing: Timing, p: Paramete
     narrow = highest > maximum(fit.flux * (p.narrow * timing.peak_share), FOOT_FLUX)
     poor = (fit.misfit > p.tail_misfit) | (fit.variance > fit.flux * fit.flux * POOR_STD**2)
     surely = (fit.flux > 2 * p.saturated_flux) | ((spent > 4 * MANY_COUNTS) & (fit.misfit > p.tail_misfit / 2))
-    return narrow | surely | (((fit.flux > p.saturated_flux) | (spent > 0.0)) & poor)
+    saturated: Mask = narrow | surely | (((fit.flux > p.saturated_flux) | (spent > 0.0)) & poor)
+    return saturated
 
 
 @helper
@@ -65,7 +66,8 @@ def _time_for(light: Lanes, flux: Lanes, timing: Timing) -> Lanes:
     steps = clip(log(flux / minimum(maximum(light, 1e-3), flux * 0.9)) * EDGE_STEPS, 0.0, len(timing.edge) - 4)
     pair = vectors()
     take_runs(timing.edge, floor(steps), 4, pair)
-    return pair[0] + (pair[1] - pair[0]) * (steps - floor(steps))
+    time: Lanes = pair[0] + (pair[1] - pair[0]) * (steps - floor(steps))
+    return time
 
 
 @routine
@@ -91,7 +93,8 @@ def edge_time(w: Light, other: Vectors, flux: Lanes, timing: Timing) -> Lanes:
         by_start * (1 / FOOT_FLUX),
     )
     spent = (censored > 0.0) | (after < in_bin * 0.5)
-    return w.span[ORIGIN] + edge + where(spent, early + (late - early) / (foot * foot * 2.0 + 2.0), late)
+    time: Lanes = w.span[ORIGIN] + edge + where(spent, early + (late - early) / (foot * foot * 2.0 + 2.0), late)
+    return time
 
 
 @routine

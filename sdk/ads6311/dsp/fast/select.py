@@ -66,7 +66,8 @@ def _confidence(sigmas: Lanes, flux: Lanes, glare: Lanes, moved: Lanes, p: Param
 @helper
 def _target_at(target: Lanes, range_m: Lanes, now: Conditions) -> Lanes:
     range_m = maximum(range_m, 0.01)
-    return target * decay(range_m * (2 * now.extinction_per_m)) / (range_m * range_m)
+    flux: Lanes = target * decay(range_m * (2 * now.extinction_per_m)) / (range_m * range_m)
+    return flux
 
 
 @helper

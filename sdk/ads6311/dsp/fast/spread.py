@@ -126,9 +126,9 @@ def _sort_sources(
                     compress(room.near, (0, 0), share > 0.0, floor(exact) + step)
                     compress(room.near, (1, 0), share > 0.0, ramp(row * COLS + segment * WIDTH))
                     for i in range(lit):
-                        index, new = np.uint64(np.int32(room.near[0, i])), np.uint64(count + i)
-                        room.links[new, 0], room.links[new, 1] = room.head[index, segment], np.int32(room.near[1, i])
-                        room.head[index, segment], used[index] = count + i, 1
+                        when, new = np.uint64(np.int32(room.near[0, i])), np.uint64(count + i)
+                        room.links[new, 0], room.links[new, 1] = room.head[when, segment], np.int32(room.near[1, i])
+                        room.head[when, segment], used[when] = count + i, 1
                     count += lit
     count = 0
     for index in range(SLICES + 1):
@@ -138,7 +138,7 @@ def _sort_sources(
 
 
 @helper
-def _pool(index: int, shots: float, room: Slices, first: Index, totals: Floats) -> int:
+def _pool(index: np.uint64, shots: float, room: Slices, first: Index, totals: Floats) -> int:
     """Fill in one slice's pools, each segment's from `first[segment]` on. Counts the segments that have any.
 
     `totals` has a row for each of those: its light, that light's column, the segment, and whether its glare is smooth.
@@ -179,7 +179,9 @@ def _pool(index: int, shots: float, room: Slices, first: Index, totals: Floats) 
 
 
 @helper
-def _add(optics: Optics, tile: int, room: Slices, target: int, table: Floats, index: np.uint64, sums: Sums) -> Sums:
+def _add(
+    optics: Optics, tile: int, room: Slices, target: int, table: Floats, index: int | np.uint64, sums: Sums
+) -> Sums:
     """Add the glare of one row of `members` or `pools` to the six rows of a segment."""
     gsf, downs, flux = optics.glare, room.downs, splat(table[index, 0])
     row, col = np.uint64(np.int32(table[index, 1])), np.int32(table[index, 2])

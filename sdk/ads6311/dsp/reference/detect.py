@@ -53,7 +53,7 @@ def detect(light: Light, measured: Measured, glare: Glare, shots: float, timing:
     sigmas *= ~seen_through
     at = np.nonzero((measured.flux * shots > SHAPE_COUNTS) & ~plain & ~seen_through)
     window, relative = light.pick(at), np.minimum(glare.std[at] / np.maximum(glare.flux[at], 1e-9), 1)
-    earlier, bins = (slice(None), *at[1:]), window.light.shape[-1]
+    earlier, bins = np.s_[:, at[1], at[2]], window.light.shape[-1]
     before = np.arange(len(flux))[:, None] < at[0]
     # An earlier echo's light includes its glare, which is also in `glare.light` if it is this near.
     twice = np.minimum(glare.flux, measured.flux)[earlier] * (window.origin - measured.time[earlier] < timing.trail)

@@ -112,7 +112,7 @@ def search(w: Light, other: Background, timing: Timing, p: Parameters) -> Found:
     ur, vr = ur - flux * su, vr - flux * sv
     gain, delay = (vv * ur - uv * vr) / det, (uu * vr - uv * ur) / det
     pulse = flux, w.origin[:, None] + best + 0.5 + shift, top, flux * np.sqrt(counting), gain**2 + delay**2
-    return Found(*(each[:, 0] for each in pulse), other=np.maximum(other.light + u * gain + v * delay, 0))
+    return Found._make([*(each[:, 0] for each in pulse), np.maximum(other.light + u * gain + v * delay, 0)])
 
 
 def refine(

@@ -66,7 +66,7 @@ def source_std(sources: Array, measured: Measured, band: Slices) -> Array:
 def wing_std(own: Array, measured: Measured, timing: Timing, p: Parameters) -> Array:
     """What an echo may have from a brighter neighbour beyond the prediction."""
     brightest = np.max([theirs for _, theirs in neighbours(own, measured.time, 2 * timing.std)], 0)
-    return np.minimum(np.maximum(brightest - measured.flux, 0) * p.wing_std, MOST_STD * measured.flux)
+    return np.asarray(np.minimum(np.maximum(brightest - measured.flux, 0) * p.wing_std, MOST_STD * measured.flux))
 
 
 def find_glare(
@@ -92,9 +92,8 @@ def find_glare(
         halos[at], cell[at], lag = parts * there[at][..., None], cell_of(when), time[at] - when
         sample[at] = may_be_halo[at] & (np.abs(lag) < p.halo_lag_bins) & (parts[..., 0] * now.shots > SAMPLE_COUNTS)
         fields = cell[at], parts, 0 * lag, measured.flux[at], np.hypot(sample_std[at], 2 * wing[at]), lag
-        halo = fit_halo(
-            Samples(*(field[sample[at]] for field in fields)), np.array(CLEAN), source_std(seeds, measured, band), p
-        )
+        samples = Samples._make(field[sample[at]] for field in fields)
+        halo = fit_halo(samples, np.array(CLEAN), source_std(seeds, measured, band), p)
         first[at] = (halos[at] * halo.amounts[cell[at]]).sum(-1)
         # Where the sources are brighter than they seem, a bright echo is one of them.
         first[at] -= np.maximum(first[at] - halos[at][..., 0], 0) * peer[at]
@@ -114,29 +113,18 @@ def find_glare(
         total = total[..., 0] * there[at]
         parts = halos[at] * np.minimum(total / np.maximum(halos[at] @ usual, 1e-20), 1)[..., None]
         rest = np.maximum(total - parts @ usual, 0)
-        fields = (
-            cell[at],
-            parts,
-            rest,
-            measured.flux[at],
-            np.hypot(sample_std[at], 2 * wing[at]),
-            time[at] - when,
-        )
-        halo = fit_halo(Samples(*(field[sample[at]] for field in fields)), usual, source_std(seeds, measured, band), p)
+        fields = cell[at], parts, rest, measured.flux[at], np.hypot(sample_std[at], 2 * wing[at]), time[at] - when
+        samples = Samples._make(field[sample[at]] for field in fields)
+        halo = fit_halo(samples, usual, source_std(seeds, measured, band), p)
         fitted = (parts * halo.amounts[cell[at]]).sum(-1)
         fitted -= np.maximum(fitted - np.maximum(parts @ usual, fitted / PEER_GAIN), 0) * peer[at]
         flux[at], share = fitted + rest, fitted / np.maximum(fitted + rest, 1e-20)
         delay = halo.delay[cell[at]] * share
-        relative = np.hypot(halo.std[cell[at]], halo.source_std[cell[at]] * (1 - peer[at]))
+        by_source = halo.source_std[cell[at]] * (1 - peer[at])
+        relative = np.hypot(halo.std[cell[at]], by_source)
         std[at] = np.sqrt((fitted * relative) ** 2 + (rest * p.unfitted_std) ** 2 + wing[at] ** 2)
-        glare_time[at], time_std[at] = (
-            when + delay,
-            np.hypot(
-                p.time_std_bins,
-                np.hypot(halo.delay_std[cell[at]], halo.source_std[cell[at]] * (1 - peer[at]) * p.source_std_bins)
-                * share,
-            ),
-        )
+        delay_std = np.hypot(halo.delay_std[cell[at]], by_source * p.source_std_bins) * share
+        glare_time[at], time_std[at] = when + delay, np.hypot(p.time_std_bins, delay_std)
         gain[at] = np.where(total > 0, flux[at] / np.maximum(total, 1e-20), 1)
         in_windows[at] = gain[at][..., None] * in_bins(band, light.origin[at] - delay, in_windows.shape[-1], timing)
         found += np.append(halo.weight @ halo.amounts, halo.weight.sum())

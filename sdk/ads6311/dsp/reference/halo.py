@@ -59,7 +59,7 @@ class Halo(NamedTuple):
 
 
 def cell_of(time: Array) -> Ints:
-    return np.clip(time // CELL_BINS, 0, CELLS - 1).astype(np.int64)
+    return np.asarray(np.clip(time // CELL_BINS, 0, CELLS - 1).astype(np.int64))
 
 
 def pooled(cell: Ints, values: Array) -> Array:

@@ -60,7 +60,8 @@ def measure(light: Light, now: Conditions, timing: Timing, p: Parameters) -> Mea
     for echo in range(len(flux)):
         rows, cols = np.nonzero(light.present[echo])
         at = echo, rows, cols
-        tails = earlier_light(light.origin[at], *(a[:echo, rows, cols] for a in (flux, time, more)), bins, timing, p)
+        earlier = np.s_[:echo, rows, cols]
+        tails = earlier_light(light.origin[at], flux[earlier], time[earlier], more[earlier], bins, timing, p)
         other = budget(air[at], *tails, nothing, nothing, nothing + p.time_std_bins, p)
         excess[at] = ((light.light[at] - other.light) * (light.shots[at] > 0)).sum(-1)
         known_std[at] = (other.gain_std * (light.shots[at] > 0)).sum(-1)

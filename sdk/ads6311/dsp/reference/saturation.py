@@ -43,7 +43,7 @@ def is_saturated(w: Light, other: Array, fit: Fit, timing: Timing, p: Parameters
     surely = (fit.flux > 2 * p.saturated_flux) | (
         (spent & (w.counts > 4 * MANY_COUNTS)).any(-1) & (fit.misfit > p.tail_misfit / 2)
     )
-    return narrow | surely | (((fit.flux > p.saturated_flux) | spent.any(-1)) & poor)
+    return np.asarray(narrow | surely | (((fit.flux > p.saturated_flux) | spent.any(-1)) & poor))
 
 
 def edge_time(w: Light, other: Array, flux: Array, timing: Timing) -> Array:
@@ -56,12 +56,14 @@ def edge_time(w: Light, other: Array, flux: Array, timing: Timing) -> Array:
 
     def time_for(light: Array) -> Array:
         steps = np.log(flux / np.minimum(np.maximum(light, 1e-3), 0.9 * flux)) * EDGE_STEPS
-        return np.interp(steps, np.arange(len(timing.edge)), timing.edge)
+        return np.asarray(np.interp(steps, np.arange(len(timing.edge)), timing.edge))
 
     # Where the bin has spent its SPADs, its end is only a bound; and its start is one where little had come by then.
     early, late = time_for(by_start), time_for(by_end) + 1
     spent = w.censored[at] | (np.pad(own[:, 1:], ((0, 0), (0, 1)))[at] < own[at] / 2)
-    return w.origin + edge + np.where(spent, early + (late - early) / (2 + 2 * (by_start / FOOT_FLUX) ** 2), late)
+    return np.asarray(
+        w.origin + edge + np.where(spent, early + (late - early) / (2 + 2 * (by_start / FOOT_FLUX) ** 2), late)
+    )
 
 
 def rise_cost(w: Light, other: Array, flux: Array, timing: Timing, p: Parameters) -> Array:

@@ -73,7 +73,7 @@ def clear_range(
     target = p.clear_reflectivity * now.white_flux * min(now.strength, 1)
 
     def target_at(range_m: Array) -> Array:
-        return target * np.exp(-2 * now.extinction_per_m * range_m) / np.maximum(range_m, 0.01) ** 2
+        return np.asarray(target * np.exp(-2 * now.extinction_per_m * range_m) / np.maximum(range_m, 0.01) ** 2)
 
     # Between the windows, it would have been sent if it had outranked the weakest.
     peaks = echoes.windows[..., PEAK_FIRST : PEAK_FIRST + PEAK_BINS].sum(-1) * (echoes.start >= 0)

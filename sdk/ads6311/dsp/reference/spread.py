@@ -40,7 +40,9 @@ def blurred(flux: Array, time: Array, optics: Optics, timing: Timing) -> Array:
     """The mean of the light around each echo, weighted as soft focus weighs it."""
     if not (focus := optics.focus.sum()):
         return flux
-    return np.sum([optics.focus[at] / focus * theirs for at, theirs in neighbours(flux, time, 2 * timing.std)], 0)
+    return np.asarray(
+        np.sum([optics.focus[at] / focus * theirs for at, theirs in neighbours(flux, time, 2 * timing.std)], 0)
+    )
 
 
 def sharpen(flux: Array, time: Array, scatter: Array, optics: Optics, timing: Timing) -> Array:
