@@ -33,6 +33,8 @@ def depth():
         confidence=np.float32(0.5) * seen,
         status=np.select([seen, blinded_range_m > 0], [Status.SURFACE, Status.BLINDED], Status.NOTHING).astype("u1"),
         blinded_range_m=blinded_range_m,
+        clear_range_m=np.where(seen, range_m - 0.3, np.fmin(blinded_range_m, 6)),
+        reflectivity=np.where(seen, np.float32(0.4), np.nan),
         returns=Returns(*np.zeros((4, 192, 256, 1), np.float32)),
         frame=ads6311.Frame(sampling=ads6311.Sampling(bin_width_s=1e-9), sequence=5),
         rays=LENS.rays(),
@@ -121,11 +123,22 @@ def test_a_bag_follows_the_conventions_of_ros(depth, tmp_path):
 
     z_m = np.frombuffer(bytes(image.data), "<f4").reshape(image.height, image.width)
     assert (image.encoding, image.header.frame_id, info.header.frame_id) == ("32FC1", *["ads6311_optical"] * 2)
-    np.testing.assert_allclose([z_m[46, 28], z_m[0, 0], z_m[100, 128]], [2, np.inf, np.nan], atol=1e-4)
+    np.testing.assert_allclose([z_m[46, 28], z_m[0, 0], z_m[100, 128]], [2, np.nan, np.nan], atol=1e-4)
     [link] = bag["/tf_static"][0].transforms
     turn = Rotation.from_quat([getattr(link.transform.rotation, axis) for axis in "xyzw"])
     seen = turn.apply(np.linalg.solve(np.reshape(info.k, (3, 3)), [28, 46, 1]) * z_m[46, 28])
     np.testing.assert_allclose(seen, SURFACES[0][:3], atol=1e-4)
+
+
+def test_a_bag_shows_no_more_free_space_than_the_clear_range(depth, tmp_path):
+    depth.clear_range_m[0] = 0
+    bag = read_bag(*ads6311.save_depth(depth, tmp_path / "bag.mcap"))
+    z_m, clear_m = (
+        np.frombuffer(bytes(bag[f"/ads6311/depth/{topic}"][0].data), "<f4").reshape(192, 256)
+        for topic in ("image_raw", "clear")
+    )
+    assert np.isnan(z_m[depth.status != Status.SURFACE]).all()
+    np.testing.assert_allclose([clear_m[46, 28], clear_m[96, 228], clear_m[0, 0]], [1.8, 6 / 2**0.5, 0], atol=1e-4)
 
 
 def test_a_recordings_imu_samples_reach_the_bag_in_the_units_of_ros(tmp_path, calibration):
@@ -193,7 +206,15 @@ def test_npz_stacks_every_frame(depth, tmp_path):
     assert ads6311.save_depth(iter(depths), tmp_path / "depth.npz") == [tmp_path / "depth.npz"]
     with np.load(tmp_path / "depth.npz") as arrays:
         assert arrays["sequence"].tolist() == [5, 5, 5]
-        for name in ("range_m", "status", "intensity", "confidence", "blinded_range_m"):
+        for name in (
+            "range_m",
+            "status",
+            "intensity",
+            "confidence",
+            "blinded_range_m",
+            "clear_range_m",
+            "reflectivity",
+        ):
             np.testing.assert_array_equal(arrays[name], np.stack([getattr(it, name) for it in depths]), strict=True)
     assert len(list(tmp_path.iterdir())) == 1
 

@@ -18,5 +18,5 @@ def test_the_example_publishes_the_bags_messages(calibration, mocker):
         ("sensor_msgs/msg/PointCloud2", "/ads6311/points"),
     ]
     sent = [call.args[0] for call in create.return_value.publish.call_args_list]
-    assert len(sent) >= 1 + 2 * 4
+    assert len(sent) >= 1 + 2 * 5
     assert RosMessages().typestore.deserialize_cdr(sent[1], "sensor_msgs/msg/PointCloud2").width > 40_000

@@ -12,7 +12,7 @@ import numpy as np
 
 from ads6311.dsp.depth import DepthFrame
 
-_IMAGES = ("range_m", "status", "intensity", "confidence", "blinded_range_m")
+_IMAGES = ("range_m", "status", "intensity", "confidence", "blinded_range_m", "clear_range_m", "reflectivity")
 
 
 def write_npz(depths: Iterable[DepthFrame], file: BinaryIO, scratch: Path) -> None:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ads6311.dsp.depth import DepthFrame, Status
+from ads6311.dsp.depth import DepthFrame, Floats, Status
 from ads6311.export.clouds import POINT, cloud
 from ads6311_core.errors import InputError
 from ads6311_core.extras import require
@@ -70,14 +70,15 @@ class RosMessages:
         return self._message(STATIC_TOPIC, time_ns, self._new("tf2_msgs/TFMessage", transforms))
 
     def depth(self, depth: DepthFrame) -> Iterator[Message]:
-        """The surfaces, the blinded points, the depth image and its camera info."""
+        """The surfaces, the blinded points, the images of depth and of the clear range, and their camera info."""
         points, time_ns = cloud(depth, blinded=True).astype(_ALIGNED_POINT), frame_time_ns(depth.frame)
         header = self._header(time_ns, self._name if depth.pose is None else self._parent)
         surfaces = np.count_nonzero(points["status"] == Status.SURFACE)
         for topic, part in (("points", points[:surfaces]), ("blinded_points", points[surfaces:])):
             yield self._message(f"/{self._name}/{topic}", time_ns, self._cloud(header, part))
         header = self._header(time_ns, f"{self._name}_optical")
-        yield self._message(f"/{self._name}/depth/image_raw", time_ns, self._image(header, depth))
+        for topic, range_m in (("image_raw", depth.range_m), ("clear", depth.clear_range_m)):
+            yield self._message(f"/{self._name}/depth/{topic}", time_ns, self._image(header, depth, range_m))
         yield self._message(f"/{self._name}/depth/camera_info", time_ns, self._camera_info(header, depth))
 
     def imu(self, sample: ImuLine, utc_offset_ns: int) -> Message:
@@ -105,11 +106,14 @@ class RosMessages:
             "sensor_msgs/PointCloud2", header, fields=fields, is_bigendian=False, data=data, is_dense=True, **layout
         )
 
-    def _image(self, header: Any, depth: DepthFrame) -> Any:
-        """REP 118: metres along the optical axis. REP 117: infinity where the way is free, NaN where unknown."""
+    def _image(self, header: Any, depth: DepthFrame, range_m: Floats) -> Any:
+        """REP 118: metres along the optical axis, and NaN for no surface.
+
+        Never the infinity of REP 117, which a planner takes for free space as far as it cares to look.
+        """
         assert depth.rays is not None
         forward = depth.rays[..., 0] if depth.pose is None else depth.rays @ depth.pose[:3, 0]
-        z_m = np.where(depth.status == Status.NOTHING, np.inf, depth.range_m * forward).astype("<f4")
+        z_m = (range_m * forward).astype("<f4")
         return self._new("sensor_msgs/Image", header, ROWS, COLS, "32FC1", 0, 4 * COLS, z_m.ravel().view(np.uint8))
 
     def _camera_info(self, header: Any, depth: DepthFrame) -> Any:

@@ -76,7 +76,7 @@ def pixel(seen: Pixel, in_photons: bool) -> str:
     verdict = {
         Status.SURFACE: f"Surface at {seen.range_m:.2f} m",
         Status.BLINDED: f"Blinded at {seen.blinded_range_m:.2f} m",
-        Status.NOTHING: "Nothing there",
+        Status.NOTHING: f"No return, clear to {seen.clear_range_m:.2f} m" if seen.clear_range_m else "No return",
         Status.NOT_MEASURED: "Not measured",
     }[seen.status]
     head = _spread((_span(f"<b>{verdict}</b>", TEXT), _span(f"ambient {seen.ambient:.1f} a bin")))

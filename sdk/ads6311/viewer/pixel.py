@@ -30,6 +30,7 @@ class Pixel:
     status: Status
     range_m: float
     blinded_range_m: float
+    clear_range_m: float
     ambient: float
     """Counts a bin."""
     echoes: list[Echo]
@@ -66,6 +67,7 @@ def inspect(snapshot: Snapshot, row: int, col: int) -> Pixel:
         status=Status(depth.status[row, col]),
         range_m=float(depth.range_m[row, col]),
         blinded_range_m=float(depth.blinded_range_m[row, col]),
+        clear_range_m=float(depth.clear_range_m[row, col]),
         ambient=ambient,
         echoes=sorted(echoes, key=lambda echo: echo.range_m),
     )
