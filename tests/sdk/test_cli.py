@@ -51,6 +51,7 @@ def test_the_demo_prints_a_row_for_each_method(run, calibration, tmp_path):
     status, out, _ = run("demo")
     assert status == 0
     assert "simulated" in out
+    assert picture.SPEED_NOTE in out
     assert [line.split()[0] for line in out.splitlines()[3:6]] == ["none", "paper", "default"]
     assert sorted(path.name for path in (tmp_path / "demo-output").iterdir()) == ["before-after.png", "cloud.ply"]
 
@@ -61,6 +62,14 @@ def test_deglare_writes_what_the_api_gives(run, frame, calibration):
     assert (status, json.loads(out)) == (0, {"frames": 1, "method": "paper", "files": ["depth.npz"]})
     with np.load("depth.npz") as arrays:
         np.testing.assert_array_equal(arrays["range_m"], [ads6311.Deglarer(calibration, "paper")(frame).range_m])
+
+
+def test_deglare_runs_the_reference_method(run, frame, calibration):
+    calibration.save("unit.cal")
+    assert run("deglare frame.npz --calibration unit.cal --method reference --output depth.npz")[0] == 0
+    with np.load("depth.npz") as arrays:
+        assert np.isfinite(arrays["reflectivity"]).any()
+        assert arrays["clear_range_m"].any()
 
 
 def test_deglare_takes_one_frame_from_a_sensor_unless_told(run, calibration, tmp_path):

@@ -16,7 +16,9 @@ SourceArgument = Annotated[
     str, typer.Argument(metavar="SOURCE", help="sim://SCENE, a rig file, a recording or a dump.")
 ]
 CalibrationOption = Annotated[Path | None, typer.Option(metavar="FILE", help="In place of the source's own.")]
-MethodOption = Annotated[str, typer.Option(metavar="NAME", help="default, paper, photographic or none.")]
+MethodOption = Annotated[
+    str, typer.Option(metavar="NAME", help="default, paper, photographic, none, or the slow reference.")
+]
 FramesOption = Annotated[
     int | None, typer.Option(min=1, metavar="N", help="How many. By default all of a file, or one from a sensor.")
 ]

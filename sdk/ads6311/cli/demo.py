@@ -12,13 +12,14 @@ def command(
     output: Annotated[Path, typer.Option(metavar="DIR", help="Where the two files go.")] = Path("demo-output"),
     as_json: JsonFlag = False,
 ) -> None:
-    """Calibrate a simulated unit and de-glare a stop sign.
+    """Calibrate a simulated kit and de-glare a stop sign.
 
     Writes before-after.png and cloud.ply.
     """
     with show_progress() as progress:
         progress("Starting a simulated sensor", 0)
         from ads6311.demo import run_demo
+        from ads6311.demo.picture import SPEED_NOTE
 
         result = run_demo(output, progress)
     methods = {
@@ -32,7 +33,8 @@ def command(
         "method   wrong pixels   ghosts   lost  ms a frame",
         *(row.format(method=method, **figures) for method, figures in methods.items()),
         "",
+        SPEED_NOTE,
         f"Wrote {result.picture} and {result.cloud}.",
     ]
-    facts = {"simulated": True, "methods": methods, "picture": str(result.picture), "cloud": str(result.cloud)}
-    report(as_json, facts, "\n".join(lines))
+    files = {"picture": str(result.picture), "cloud": str(result.cloud)}
+    report(as_json, {"simulated": True, "methods": methods, "speed_note": SPEED_NOTE, **files}, "\n".join(lines))

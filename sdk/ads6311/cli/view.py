@@ -13,7 +13,6 @@ from ads6311.cli.console import (
     CalibrationOption,
     JsonFlag,
     LensOption,
-    MethodOption,
     PulsesOption,
     SourceArgument,
     ThreadsOption,
@@ -25,7 +24,7 @@ from ads6311.cli.console import (
 def command(
     source: SourceArgument,
     calibration: CalibrationOption = None,
-    method: MethodOption = "default",
+    method: Annotated[str, typer.Option(metavar="NAME", help="default, paper, photographic or none.")] = "default",
     lens: LensOption = None,
     pulses: PulsesOption = None,
     bin_ns: BinOption = None,

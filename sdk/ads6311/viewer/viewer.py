@@ -51,6 +51,11 @@ class Viewer:
         from ads6311.viewer.server import Server, own_address
 
         address = own_address(host, port)
+        if method == "reference" and isinstance(source, Sensor):
+            raise InputError(
+                "The method 'reference' takes seconds a frame, which is too slow to watch a sensor. "
+                "Use 'default', which is its fast form, or view a recording."
+            )
         if isinstance(calibration, str | os.PathLike):
             calibration = Calibration.load(calibration)
         self._source, first = source, _peek(source)

@@ -44,6 +44,11 @@ def test_a_bad_address_is_refused(options, cause):
         Viewer(**options)
 
 
+def test_the_slow_reference_method_is_refused_for_a_sensor():
+    with ads6311.open("sim://stop-sign") as sensor, pytest.raises(ads6311.InputError, match="too slow"):
+        Viewer(sensor, method="reference", port=0)
+
+
 def test_pausing_a_sensor_turns_its_laser_off_and_telemetry_goes_on(running, until, bands, calibration):
     with ads6311.open("sim://stop-sign", settings=bands) as sensor:
         with running(sensor, calibration) as viewer:
