@@ -11,7 +11,8 @@ import ads6311
 # The space that the robot is about to drive through, in metres from its sensor, which is 1.2 m above the floor.
 LANE_FROM_M, LANE_TO_M = (0.5, -0.4, -0.9), (5.0, 0.4, 0.3)
 OBSTACLE_POINTS = 15  # a post 5 cm wide gives about twice as many at the end of the lane
-UNKNOWN_SHARE = 0.05  # of the pixels that look down the lane: bad pixels stay below it, and a lost band does not
+UNKNOWN_SHARE = 0.05  # of the pixels on a cross-section of the lane: bad pixels stay below it, and a lost band does not
+SECTIONS_M = np.linspace(LANE_FROM_M[0], LANE_TO_M[0], 10)
 
 
 class Action(enum.Enum):
@@ -24,14 +25,20 @@ def in_lane(points):
     return ((points >= LANE_FROM_M) & (points <= LANE_TO_M)).all(-1)
 
 
+def unknown_share(depth, ahead_m):
+    """Of the lane's cross-section that far ahead, the share that is not known to be clear."""
+    range_m = ahead_m / depth.rays[..., 0]
+    across = depth.rays[..., 1:] * range_m[..., None]
+    section = ((across >= LANE_FROM_M[1:]) & (across <= LANE_TO_M[1:])).all(-1)
+    return np.mean(depth.clear_range_m[section] < range_m[section])
+
+
 def decide(depth):
     if in_lane(depth.points()).sum() >= OBSTACLE_POINTS:
         return Action.BRAKE
-    # No point is not the same as free space. Glare could hide something, or the pixels may not have been measured.
-    ahead = in_lane(depth.rays * LANE_TO_M[0])
-    hidden = (depth.status == ads6311.Status.BLINDED) & in_lane(depth.rays * depth.blinded_range_m[..., None])
-    unknown = hidden | (depth.status == ads6311.Status.NOT_MEASURED)
-    return Action.CREEP if np.mean(unknown[ahead]) > UNKNOWN_SHARE else Action.GO
+    # No point is not the same as free space. Glare, sun or fog could hide something, or a band may have been lost.
+    clear = all(unknown_share(depth, ahead_m) <= UNKNOWN_SHARE for ahead_m in SECTIONS_M)
+    return Action.GO if clear else Action.CREEP
 
 
 if __name__ == "__main__":

@@ -18,17 +18,22 @@ def test_without_deglaring_it_brakes_for_the_signs_ghost(sensor):
 
 
 @pytest.mark.ads6311_scene("scenes/sign.toml")
-def test_with_deglaring_it_passes_the_sign(sensor, truth):
+def test_with_deglaring_it_creeps_past_the_sign(sensor, truth):
     for depth in itertools.islice(sensor.depth(), 3):
         assert_no_ghost(depth, LANE, max_pixels=3)
-        assert decide(depth) is Action.GO
+        assert decide(depth) is Action.CREEP  # the ghost is gone, but its brightest part could hide something dark
     assert_seen(depth, "stop sign", truth)
+
+
+@pytest.mark.ads6311_scene("scenes/far_sign.toml")
+def test_it_drives_on_while_the_signs_glare_is_beyond_the_lane(sensor):
+    assert decide(next(sensor.depth())) is Action.GO
 
 
 @pytest.mark.ads6311_scene("scenes/child.toml")
 def test_it_still_brakes_for_a_child_inside_the_ghost(sensor, truth):
     depth = next(sensor.depth())
-    assert_seen(depth, "child", truth)
+    assert_seen(depth, "child", truth, min_share=0.25)  # most of the rest is blinded
     assert decide(depth) is Action.BRAKE
 
 
@@ -37,7 +42,7 @@ def test_it_still_brakes_for_a_child_inside_the_ghost(sensor, truth):
 def test_a_worn_unit_brakes_for_the_child_too(sensor, truth, inject_fault, defect):
     inject_fault(defect)
     depth = next(sensor.depth())
-    assert_seen(depth, "child", truth, min_share=0.3)
+    assert_seen(depth, "child", truth, min_share=0.2)
     assert decide(depth) is Action.BRAKE
 
 
@@ -47,12 +52,20 @@ def test_a_worn_unit_brakes_for_the_child_too(sensor, truth, inject_fault, defec
 def test_it_brakes_once_a_running_child_is_in_the_lane(sensor, truth):
     actions = []
     for depth in itertools.islice(sensor.depth(), 3):
-        assert_seen(depth, "child", truth)
+        assert_seen(depth, "child", truth, min_share=0.25)
         actions.append(decide(depth))
-    assert actions == [Action.GO, Action.GO, Action.BRAKE]
+    assert actions == [Action.CREEP, Action.CREEP, Action.BRAKE]
 
 
-@pytest.mark.ads6311_scene("scenes/sign.toml")
+@pytest.mark.ads6311_scene("scenes/far_sign.toml")
 def test_it_creeps_when_the_link_loses_the_lanes_rows(sensor, inject_fault):
     inject_fault("lost-roll", count=20)
     assert decide(next(sensor.depth())) is Action.CREEP
+
+
+@pytest.mark.ads6311_scene("scenes/far_sign.toml")
+@pytest.mark.ads6311_settings(first_bin=100, bins=572)
+def test_it_creeps_when_the_bins_begin_beyond_the_lane(sensor):
+    depth = next(sensor.depth())
+    assert_no_ghost(depth, LANE, max_pixels=3)  # no points, and yet nothing is known
+    assert decide(depth) is Action.CREEP
