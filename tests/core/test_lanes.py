@@ -45,3 +45,18 @@ def test_each_lane_takes_from_its_own_place(dtype):
     take_all(array, indices.astype(np.float32), out)
     np.testing.assert_array_equal(out[:12], array.flat[indices + np.arange(12)[:, None]])
     assert (out[12] == array.flat[5]).all()
+
+
+@numba.njit
+def put_and_compress(indices, out):
+    places = v.load(indices, (0,))
+    v.put(out[0], places, v.ramp(1))
+    return v.compress(out, (1, 2), places > 9.0, places)
+
+
+@pytest.mark.parametrize("indices", [np.arange(3, 19), np.random.default_rng(0).permutation(20)[:16]])
+def test_each_lane_puts_to_its_own_place_and_chosen_lanes_close_up(indices):
+    out, expected, chosen = np.zeros((2, 20), np.float32), np.zeros((2, 20)), indices[indices > 9]
+    expected[0, indices], expected[1, 2 : 2 + len(chosen)] = np.arange(1, 17), chosen
+    assert put_and_compress(indices.astype(np.float32), out) == len(chosen)
+    np.testing.assert_array_equal(out, expected)

@@ -8,10 +8,7 @@ from ads6311_core.geometry import COLS, RANGE_M_PER_NS
 
 BIN_NS, BINS, SHOTS, FLUX, AMBIENT = 0.7576, 256, 3600, 0.3, 2e-5
 WIDTH_NS = 3.0  # at half height: the ADS6311's, to which each pulse is stretched
-SECOND_PEAK = pytest.mark.xfail(
-    strict=True, raises=AssertionError, reason="a second peak nine tenths as high is at times taken for the first"
-)
-PULSES = ["face_ground_truth_unimodal", "face_free", "face_ground_truth", pytest.param("deer_free", marks=SECOND_PEAK)]
+PULSES = ["face_ground_truth_unimodal", "face_free", "face_ground_truth", "deer_free"]
 
 
 @pytest.mark.parametrize("name", PULSES)

@@ -71,20 +71,22 @@ class Parameters(NamedTuple):
     """The halo of a dimmer source is too faint to fit."""
     contrast: float = 0.1
     """Only what is this much dimmer than the sources at its range can be their halo. A wall is not its own."""
-    most_halo: float = 6.0
+    most_halo: float = 3.5
     """No dirt multiplies a halo by more. If much of a band has more, a surface stands at the reflector's range."""
     halo_lag_bins: float = 2.0
     """An echo farther than this from the predicted glare is no sample of it."""
     gain_prior: float = 0.4
     """How far a halo may be from its prediction without evidence: the error in a reflector's flux."""
-    dirt_prior: float = 0.3
+    dirt_prior: float = 0.1
     """The same for each part of the dirt, in units of a clean lens's far glare."""
-    halo_std: float = 0.04
+    halo_std: float = 0.02
     """Of a halo that has been fitted: the calibrated glare spread function's own error."""
     unfitted_std: float = 0.12
     """Of glare that has not, which comes from dim sources or mixed echoes."""
+    common_source_std: float = 0.15
+    """So much of the error in a source's flux is the calibrated tail's, which all share and a halo's fit takes up."""
     source_share: float = 0.3
-    """Of the error in a source's flux stays in a fitted halo, as the sources of one band do not all err alike."""
+    """Of the rest stays in a fitted halo, as the sources of one band do not all err alike."""
     source_std_bins: float = 2.0
     """A source whose flux is out by a factor of e is out by about this much in time, or hides one that is."""
     peer: float = 0.5
@@ -118,5 +120,5 @@ class Parameters(NamedTuple):
     clear_sigmas: float = 2.5
     """The margin by which such a surface must be ruled out. Five pixels that touch then never all miss it."""
 
-    risk: tuple[float, float, float, float] = (-1.0, -3.0, 0.5, 1.0)
+    risk: tuple[float, float, float, float] = (0.3, -3.09, 1.1, 0.05)
     """The log odds of a wrong range (15), as `benchmarks/deglaring/fit_confidence.py` prints them."""

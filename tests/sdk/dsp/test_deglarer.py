@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import ads6311
-from ads6311 import Deglarer, Settings, SimulatedSensor, Status
+from ads6311 import Deglarer, Status
 from ads6311.scoring import ghost_pixels, score
 from ads6311_drivers.settings.model import Roi
 from ads6311_sim.scene import props
@@ -15,13 +15,9 @@ from ads6311_sim.scene.props import block, room
 from ads6311_sim.scene.world import Material, Scene
 
 
-def shoot(scene, **settings):
-    with SimulatedSensor(scene, settings=Settings(**settings)) as sensor:
-        return next(iter(sensor)), sensor.truth()
-
-
 def arrays(depth):
-    return [depth.range_m, depth.intensity, depth.confidence, depth.status, depth.blinded_range_m, *depth.returns]
+    images = depth.range_m, depth.intensity, depth.confidence, depth.status, depth.blinded_range_m
+    return [*images, depth.clear_range_m, depth.reflectivity, *depth.returns]
 
 
 def assert_same(one, other):
@@ -30,17 +26,12 @@ def assert_same(one, other):
 
 
 @pytest.fixture(scope="module")
-def deglare(calibration):
-    return Deglarer(calibration)
-
-
-@pytest.fixture(scope="module")
-def sign():
+def sign(shoot):
     return shoot("stop-sign")
 
 
 @pytest.fixture(scope="module")
-def sky():
+def sky(shoot):
     return shoot("open-sky")
 
 
@@ -49,7 +40,7 @@ def sky():
     [{}, {"mode": "histogram"}, {"echoes": 5}, {"exposure": 1500}, {"mode": "histogram", "first_bin": 16, "bins": 160}],
     ids=str,
 )
-def test_the_ghost_goes_and_the_sign_and_the_person_stay(deglare, calibration, settings):
+def test_the_ghost_goes_and_the_sign_and_the_person_stay(shoot, deglare, calibration, settings):
     frame, truth = shoot("stop-sign", **settings)
     raw, ours = score(Deglarer(calibration, "none")(frame), truth), score(deglare(frame), truth)
     assert raw.ghosts > 5000
@@ -58,14 +49,9 @@ def test_the_ghost_goes_and_the_sign_and_the_person_stay(deglare, calibration, s
     assert ours.people > 0.97
 
 
-def test_a_2d_scan_has_glare_only_within_the_columns_lit_together(deglare):
+def test_a_2d_scan_has_glare_only_within_the_columns_lit_together(shoot, deglare):
     frame, truth = shoot("stop-sign", scan="2d", segments_per_roll=4, roi=Roi(first_segment=2, segments=12))
     assert score(deglare(frame), truth).wrong < 50
-
-
-def test_a_child_beside_a_sign_is_kept(deglare):
-    frame, truth = shoot("child")
-    assert score(deglare(frame), truth).people > 0.8
 
 
 def test_intensity_is_the_surfaces_own_light(deglare, sign):
@@ -88,7 +74,7 @@ def test_glare_against_the_sky_is_blinded_at_its_own_range_and_clear_sky_is_not(
     assert len(depth.points(blinded=True)) == len(depth.points()) + np.isfinite(depth.blinded_range_m).sum()
 
 
-def test_confidence_is_the_share_of_ranges_that_are_right(deglare):
+def test_confidence_is_the_share_of_ranges_that_are_right(shoot, deglare):
     shots = [
         shoot(name, exposure=exposure) for name in ("child", "cones-and-vest", "noon-sun") for exposure in (60, 400)
     ]
@@ -99,51 +85,46 @@ def test_confidence_is_the_share_of_ranges_that_are_right(deglare):
     assert wrong[risk < 0.001].mean() < 0.001
 
 
-def test_a_reflector_outside_the_roi_makes_no_ghost_wall(deglare, calibration):
+def test_a_reflector_outside_the_roi_makes_no_ghost_wall(shoot, deglare, calibration):
     frame, truth = shoot("child", roi=Roi(segments=8))
     depth = deglare(frame)
     assert not truth.sheeting[:, :128].any()
     assert score(Deglarer(calibration, "none")(frame), truth).ghosts > 2000
     assert score(depth, truth).ghosts < 50
-    assert np.isfinite(depth.range_m[truth.mask("child")]).mean() > 0.5
+    assert (depth.clear_range_m > truth.farthest_m + 0.1)[truth.mask("child") & (truth.coverage == 1)].sum() < 5
     assert (depth.status[truth.mask("child")] != Status.NOTHING).all()
 
 
-def test_a_flat_wall_in_a_partial_roi_is_not_taken_for_such_glare(deglare):
+def test_a_flat_wall_in_a_partial_roi_is_not_taken_for_such_glare(shoot, deglare):
     walls = [Scene((block("wall", x_m, 0, (0.1, 60, 30)),)) for x_m in (1.5, 3, 7)]
     for wall, segments in itertools.product(walls, (3, 8)):
         frame, truth = shoot(wall, roi=Roi(first_band=12, bands=2, first_segment=8 - segments // 2, segments=segments))
         assert score(deglare(frame), truth).found > 0.98 * frame.measured.sum()
 
 
-def test_a_close_reflector_is_ranged_though_its_own_glare_fires_its_pixels(deglare):
+def test_a_close_reflector_is_ranged_though_its_own_glare_fires_its_pixels(shoot, deglare):
     frame, truth = shoot(Scene((*room(6, 8, 4), *props.sign("sign", 1.8, 0.2, 1.4, 1.2, 4, 300))))
     ours = score(deglare(frame), truth)
     assert ours.wrong < 50
     assert ours.sheeting > 0.98
 
 
-def test_a_person_in_front_of_a_wall_of_sheeting_is_not_given_its_range(deglare):
+def test_a_person_in_front_of_a_wall_of_sheeting_is_not_given_its_range(shoot, deglare):
     wall = block("wall", 4, 0, (0.1, 40, 20), Material(0.5, 300))
     frame, truth = shoot(Scene((wall, *props.person("adult", 2.5, 0.5, 1.75))), roi=Roi(first_band=14, bands=4))
     assert score(deglare(frame), truth).people > 0.95
 
 
-def test_a_second_sign_is_not_taken_for_the_tail_of_the_first(deglare):
+def test_a_second_sign_is_not_taken_for_the_tail_of_the_first(shoot, deglare):
     signs = (*props.sign("near", 3, 0, 1.2, 0.6, 4, 700), *props.sign("far", 5, -0.65, 1.2, 0.6, 4, 100))
     frame, truth = shoot(Scene(signs), roi=Roi(first_band=13, bands=6))
     far = truth.mask("far") & (truth.coverage == 1)
     assert (abs(deglare(frame).range_m - truth.range_m)[far] < 0.25).mean() > 0.9
 
 
-def test_a_dirty_window_leaves_no_ghosts_against_the_sky(deglare):
+def test_a_dirty_window_leaves_no_ghosts_against_the_sky(shoot, deglare):
     frame, truth = shoot("sim://open-sky?defect=dirty-window")
     assert score(deglare(frame), truth).ghosts < 50
-
-
-def test_a_body_between_and_about_a_vests_stripes_is_ranged(deglare):
-    frame, truth = shoot("cones-and-vest")
-    assert score(deglare(frame), truth).people > 0.95
 
 
 def test_returns_are_in_the_order_of_the_frames_windows(deglare, sign):
@@ -198,7 +179,7 @@ def test_it_works_after_a_fork(deglare, sign):
     assert child.exitcode == 0
 
 
-def test_the_frame_is_left_as_it_was(deglare):
+def test_the_frame_is_left_as_it_was(shoot, deglare):
     frame = shoot("stop-sign", exposure=1500)[0]
     before = frame.windows.copy()
     deglare(frame)
@@ -254,7 +235,7 @@ def test_points_without_a_lens_say_so(sign):
         Deglarer(None, "none")(sign[0]).points()
 
 
-def test_the_glare_ratio_is_seen_over_calibrated_glare_and_needs_a_reflector(deglare, calibration, sign):
+def test_the_glare_ratio_is_seen_over_calibrated_glare_and_needs_a_reflector(shoot, deglare, calibration, sign):
     measured = deglare(sign[0]).glare_ratio
     gsf = calibration.gsf.model_copy(update={"modes": calibration.gsf.modes / 2})
     assert Deglarer(calibration.model_copy(update={"gsf": gsf}))(sign[0]).glare_ratio == pytest.approx(

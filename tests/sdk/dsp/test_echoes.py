@@ -7,7 +7,8 @@ TAPS = np.uint16([1, 2, 3, 4, 3, 2, 1])
 
 
 def naive_peaks(counts, echoes, width):
-    blocks = counts[: max(len(counts) // 64, 1) * 64].reshape(max(len(counts) // 64, 1), -1).astype(int)
+    size = 64 if len(counts) >= 384 else 16
+    blocks = counts[: len(counts) // size * size].reshape(-1, size).astype(int)
     sums = blocks.sum(1)
     ambient = blocks[sums <= sums.min() + 5 * np.sqrt(sums.min() + 1)].mean()
     score = np.convolve(counts.astype(int), TAPS.astype(int))[2:-2]

@@ -5,12 +5,20 @@ from __future__ import annotations
 from ads6311.dsp.depth import Floats
 from ads6311.dsp.fast.fit import add_earlier, air_alone, budget, is_placed, new_background, refine, search
 from ads6311.dsp.fast.light import ORIGIN, new_light, open_windows
-from ads6311.dsp.fast.planes import PLANE, STRIDE, Counts, Detected, Glare, Measured, Order, Run, fetch, filled
+from ads6311.dsp.fast.planes import PLANE, STRIDE, Counts, Detected, Glare, Measured, Order, Run, fetch, filled, read
 from ads6311.dsp.fast.saturation import edge_time, is_saturated
 from ads6311.dsp.fast.spread import Slices, in_bins
 from ads6311.dsp.model import Conditions
 from ads6311.dsp.parameters import Parameters
-from ads6311.dsp.reference.detect import LITTLE_GLARE, MOST_GAUGE_STD, MOST_SHIFT_BINS, OPEN_SIGMAS, SHAPE_COUNTS
+from ads6311.dsp.reference.detect import (
+    ABOVE_FOOT,
+    FOOT_STDS,
+    LITTLE_GLARE,
+    MOST_GAUGE_STD,
+    MOST_SHIFT_BINS,
+    OPEN_SIGMAS,
+    SHAPE_COUNTS,
+)
 from ads6311.dsp.tables import SEGMENTS, Timing
 from ads6311_core.geometry import BAND_ROWS, COLS
 from ads6311_core.jit.kernels import helper, routine
@@ -70,7 +78,9 @@ def detect(
                     plain = _by_flux(p, measured, glare, at, out)
                     open_to = maximum(open_to, where(plain & (load(out.sigmas, at) > OPEN_SIGMAS), time, 0.0))
                     glared = (load(out.sigmas, at) < p.hint_sigmas) | (load(out.flux, at) < flux * p.through_share)
-                    seen_through = (time < open_to) & glared
+                    seen_through = (time < open_to) & (glared | (time < timing.zero + 2 * timing.std))
+                    if timing.lead > FOOT_STDS * timing.std:
+                        seen_through = seen_through | (flux < _foot_flux(measured, timing, at) * ABOVE_FOOT)
                     store(out.sigmas, at, where(seen_through, 0.0, load(out.sigmas, at)))
                     # `layer` is not needed yet, and meanwhile marks those that are to be searched.
                     store(out.layer, at, where((flux > SHAPE_COUNTS / now.shots) & ~plain & ~seen_through, 1.0, 0.0))
@@ -116,6 +126,17 @@ def detect(
                     flux, sigmas = where(hint, flux, 0.0), where(hint, sigmas, 0.0)
                 store(out.flux, at, flux)
                 store(out.sigmas, at, sigmas)
+
+
+@helper
+def _foot_flux(measured: Measured, timing: Timing, at: Run) -> Lanes:
+    foot, share = splat(0.0), vectors()
+    for echo in range(at[0] + 1, len(measured.flux)):
+        flux = load(measured.flux, (echo, at[1], at[2]))
+        early = where(flux > 0.0, load(measured.time, at) - load(measured.time, (echo, at[1], at[2])), 0.0)
+        read(timing.pulse, early - 2.0, 4, share)
+        foot += where(early < -FOOT_STDS * timing.std, (share[0] + share[1] + share[2] + share[3]) * flux, 0.0)
+    return foot * (1 / (4 * timing.peak_share))
 
 
 @helper

@@ -244,7 +244,11 @@ def fit_halo(halo: Halo, usual: Floats, p: Parameters, found: Floats) -> None:
             sqrt((maximum(square - delay * delay * 0.75, 0.0) + unfitted * UNFITTED_LAG_BINS**2) * 0.5),
         )
         source_std = load(halo.fit, (SOURCE_STD, first))
-        store(halo.fit, (SOURCE_STD, first), source_std * (unfitted + p.source_share))
+        store(
+            halo.fit,
+            (SOURCE_STD, first),
+            source_std * unfitted + maximum(source_std - p.common_source_std, 0.0) * p.source_share,
+        )
         weight = where(source_std < GAUGED_STD, weight, 0.0)
         for part in range(PARTS + 1):
             found[part] += total(weight * load(halo.fit, (part, first)) if part < PARTS else weight)

@@ -18,6 +18,7 @@ from ads6311.dsp.reference.layers import (
     LEAST_COL_RAD,
     LEAST_SAG_BINS,
     ROUND_COVER,
+    ROUND_PIXELS,
     ROUNDNESS,
     SURE_SIGMAS,
     UNREAD_RUNS,
@@ -87,7 +88,8 @@ def _is_layer(kind: int, sums: Floats, place: int, read: int, timing: Timing, p:
     mean = total(times) / total(count)
     sag = (mean - timing.zero) * (1 / math.cos(read * WIDTH * LEAST_COL_RAD / 2) - 1)
     strays = largest(where(covered, absolute(times / count - mean), 0.0))
-    return bool(kind != ROUND or (sag > LEAST_SAG_BINS and strays < ROUNDNESS * sag))
+    fills = total(where(covered, count - ROUND_PIXELS, 0.0)) > 0
+    return bool(kind != ROUND or (sag > LEAST_SAG_BINS and strays < ROUNDNESS * sag and fills))
 
 
 @routine
@@ -102,15 +104,19 @@ def find_layers(
     found: Detected,
 ) -> None:
     """Mark one band's layers. `sums` [3, bin + 1, segment] is room, which is zero before and after."""
-    read = unread = 0
+    read = unread = first_col = 0
+    last_col = -1
     for segment in range(SEGMENTS):
         arrived = False
         for row in bands.rows[channel, segment]:
             arrived = arrived or (row >= 0 and frame.measured[row, segment * WIDTH] > 0)
+        if arrived:
+            first_col, last_col = first_col if read else bands.lit_cols[segment, 0], bands.lit_cols[segment, 1]
         read += arrived
     for row in range(ROWS):
         for segment in range(SEGMENTS * anywhere(load(bands.beam, (channel, row, 0)) > 0.1)):
-            unread += bands.beam[channel, row, segment] > 0.1 and not frame.measured[row, segment * WIDTH]
+            lit = bands.beam[channel, row, segment] > 0.1 and first_col <= segment * WIDTH < last_col
+            unread += lit and not frame.measured[row, segment * WIDTH]
     partly = unread > UNREAD_RUNS
     for kind in range((ROUND + partly) * (read >= FEWEST_SEGMENTS)):
         first, last = LAYER_BINS, -1
@@ -130,17 +136,8 @@ def find_layers(
             if _is_layer(kind, sums, place, read, timing, p):
                 for near in range(max(place - 1, 0), min(place + 2, LAYER_BINS)):
                     most = _near(sums, FLUX, near) / maximum(_near(sums, COUNT, near), 1e-9) * ABOVE_LAYER
-                    _mark(
-                        channel,
-                        bands,
-                        min(2 * kind, ROUND),
-                        partly,
-                        near,
-                        splat(np.inf) if kind == DIM else most,
-                        timing,
-                        glare,
-                        found,
-                    )
+                    most = splat(np.inf) if kind == DIM else most
+                    _mark(channel, bands, min(2 * kind, ROUND), partly, near, most, timing, glare, found)
         for field in range(3):
             for place in range(first + 1, last + 2):
                 store(sums, (field, place, 0), splat(0.0))
@@ -165,8 +162,5 @@ def _mark(
                 at = (echo, row, segment * WIDTH)
                 member = _is_kind(kind, partly, timing, glare, found, at) & (load(found.flux, at) < lane(most, segment))
                 if anywhere(member):
-                    store(
-                        found.layer,
-                        at,
-                        where(member & (absolute(_place(found, at) - place) < 0.5), 1.0, load(found.layer, at)),
-                    )
+                    member = member & (absolute(_place(found, at) - place) < 0.5)
+                    store(found.layer, at, where(member, 1.0, load(found.layer, at)))

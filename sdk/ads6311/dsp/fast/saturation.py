@@ -12,6 +12,7 @@ from ads6311.dsp.fast.planes import read
 from ads6311.dsp.parameters import Parameters
 from ads6311.dsp.reference.fit import Fit
 from ads6311.dsp.reference.saturation import (
+    CLIPPED_COUNTS,
     FOOT_FLUX,
     MANY_COUNTS,
     MOST_FLUX,
@@ -175,7 +176,10 @@ def gauge(w: Light, other: Vectors, later: Later, count: int, white: Lanes, timi
     behind_m = maximum((w.span[ORIGIN] + (WINDOW_LEAD_BINS + timing.dead_bins - timing.zero)) * timing.m_per_bin, 1.0)
     too_bright = tail * timing.tail_share * behind_m * behind_m > white * p.diffuse_albedo
     agrees, shaped = worse < p.second_surface, misfit < p.tail_misfit
-    is_tail = (rise > 2 * p.blind_rise) | ((rise > p.blind_rise) & (agrees | shaped)) | (shaped & (agrees | too_bright))
+    blind = rise > p.blind_rise
+    for i in range(w.bins):
+        blind = blind | (w.counts[i] > CLIPPED_COUNTS)
+    is_tail = (rise > 2 * p.blind_rise) | (blind & (agrees | shaped)) | (shaped & (agrees | too_bright))
     weight = where(apart > LN2, where(is_tail, 1.0, 0.0), rise_variance / (rise_variance + tail_variance))
     flux = rise * decay(0.0 - weight * apart)
     more, variance = maximum(tail - flux, 0.0), where(weight > 0.5, tail_variance, rise_variance)

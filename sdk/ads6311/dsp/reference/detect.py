@@ -18,6 +18,7 @@ MOST_GAUGE_STD = 0.25  # of a saturated flux against its glare: its neighbours, 
 LITTLE_GLARE = 0.3  # of an echo: less does not change its shape
 SHAPE_COUNTS = 12.0
 OPEN_SIGMAS = 8.0  # a pixel that sees a surface this clearly has nothing in front of it that fills it
+FOOT_STDS, ABOVE_FOOT = 4.0, 3.0  # so long before a pulse's middle, an echo needs so many times that pulse's light
 MOST_SHIFT_BINS = 0.7  # if taking glare out moves an echo by more, it holds two pulses
 
 
@@ -31,6 +32,13 @@ class Detected(NamedTuple):
     noise_sigmas: Array
     left: Array
     """The light that is left, even where it is no hint of a surface at any one time, or a halo's fit took it."""
+
+
+def foot_flux(measured: Measured, timing: Timing) -> Array:
+    """The flux that an echo seems to have from later ones, if the laser gives light well before its main pulse."""
+    early = measured.time[:, None] - measured.time
+    share = timing.pulse.read(early - 2, 4).mean(-1) * (early < -FOOT_STDS * timing.std)
+    return np.asarray((share * measured.flux).sum(1) / timing.peak_share)
 
 
 def detect(light: Light, measured: Measured, glare: Glare, shots: float, timing: Timing, p: Parameters) -> Detected:
@@ -49,7 +57,9 @@ def detect(light: Light, measured: Measured, glare: Glare, shots: float, timing:
 
     # The others are searched bin by bin, unless they are too faint to have a shape, or a surface is seen through them.
     open_to = (measured.time * (plain & (sigmas > OPEN_SIGMAS))).max(0)
-    seen_through = (measured.time < open_to) & ((sigmas < p.hint_sigmas) | (share < p.through_share))
+    in_window = measured.time < timing.zero + 2 * timing.std  # as the unit's own, if its calibration lacks that echo
+    seen_through = (measured.time < open_to) & ((sigmas < p.hint_sigmas) | (share < p.through_share) | in_window)
+    seen_through |= measured.flux < ABOVE_FOOT * foot_flux(measured, timing)
     sigmas *= ~seen_through
     at = np.nonzero((measured.flux * shots > SHAPE_COUNTS) & ~plain & ~seen_through)
     window, relative = light.pick(at), np.minimum(glare.std[at] / np.maximum(glare.flux[at], 1e-9), 1)

@@ -105,7 +105,7 @@ def find_glare(
     # A dim echo still holds the glare of the dim sources around it.
     sources = sharpen(own * sure, time, scatter * ~bright, optics, timing)
     usual, wing, found = frame_amounts(found)[0], wing_std(own, measured, timing, p), 0 * found
-    flux, glare_time, std, gain = np.zeros_like(seen), time.copy(), wing.copy(), np.ones_like(seen)
+    flux, glare_time, std, gain = np.zeros_like(seen), time.copy(), np.zeros_like(seen), np.ones_like(seen)
     time_std, in_windows = np.full_like(seen, p.time_std_bins), np.zeros_like(light.light)
     for band in spread(sources, time, now.bands, optics):
         at, band = np.s_[:, band.rows, band.cols], band._replace(parts=np.tensordot(usual, band.parts, 1)[None])
@@ -122,7 +122,7 @@ def find_glare(
         delay = halo.delay[cell[at]] * share
         by_source = halo.source_std[cell[at]] * (1 - peer[at])
         relative = np.hypot(halo.std[cell[at]], by_source)
-        std[at] = np.sqrt((fitted * relative) ** 2 + (rest * p.unfitted_std) ** 2 + wing[at] ** 2)
+        std[at] = np.sqrt((fitted * relative) ** 2 + (rest * p.unfitted_std) ** 2 + np.minimum(wing[at], flux[at]) ** 2)
         delay_std = np.hypot(halo.delay_std[cell[at]], by_source * p.source_std_bins) * share
         glare_time[at], time_std[at] = when + delay, np.hypot(p.time_std_bins, delay_std)
         gain[at] = np.where(total > 0, flux[at] / np.maximum(total, 1e-20), 1)

@@ -100,7 +100,7 @@ def fit_halo(samples: Samples, usual: Array, source_std: Array, p: Parameters) -
     return Halo(
         amounts,
         std,
-        source_std * (p.source_share + unfitted),
+        source_std * unfitted + np.maximum(source_std - p.common_source_std, 0) * p.source_share,
         delay,
         np.sqrt(delay_variance / 2),
         weight * (source_std < GAUGED_STD),

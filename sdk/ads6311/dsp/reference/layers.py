@@ -2,7 +2,7 @@
 
 It cannot be predicted, but it lies at one range all along its band. Such a layer is glare if it is dimmer than the
 predicted glare beside it, if something is seen behind it, or if, in a band that lights pixels that were not read, it
-is rounder than any plane.
+is rounder than any plane and fills the band's rows, which a floor does not.
 """
 
 from __future__ import annotations
@@ -23,6 +23,7 @@ COVER, ROUND_COVER = 0.6, 0.85  # of the segments that were read
 UNREAD_RUNS = 8  # of 16 pixels: a gap between two laser lines has fewer
 LEAST_COL_RAD = 0.005  # the angle of one column, for a narrower lens than this chip is sold with
 LEAST_SAG_BINS, ROUNDNESS = 0.6, 0.25  # a plane's ends must be so much farther; and a layer strays by this share of it
+ROUND_PIXELS = 64.0  # of a segment's 96, on average: a floor is at one range in only two or three of the six rows
 ABOVE_LAYER = 2.0  # times its segment's mean: what is brighter is a surface at the layer's range
 
 
@@ -35,7 +36,9 @@ def find_layers(found: Detected, glare: Glare, measured: Mask, bands: Bands, tim
         if (read := len(set(segments))) < FEWEST_SEGMENTS:
             continue
         at = np.s_[:, rows[segments, slots][:, None], SEGMENT_COLS * segments[:, None] + np.arange(SEGMENT_COLS)]
-        flux, time, partly = found.flux[at], found.time[at], np.count_nonzero((beam > 0.1) & ~arrived) > UNREAD_RUNS
+        flux, time, cols = found.flux[at], found.time[at], SEGMENT_COLS * np.arange(SEGMENTS)
+        together = (cols >= bands.lit_cols[segments[0], 0]) & (cols < bands.lit_cols[segments[-1], 1])
+        partly = np.count_nonzero((beam > 0.1) & together & ~arrived) > UNREAD_RUNS
         place = np.clip(np.rint(time), 0, LAYER_BINS - 1).astype(int), np.broadcast_to(segments[:, None], flux.shape)
         dim = flux < glare.flux[at]
         for kind, member in enumerate((dim & sure[at], behind[at] & sure[at], partly & sure[at])):
@@ -50,6 +53,7 @@ def find_layers(found: Detected, glare: Glare, measured: Mask, bands: Bands, tim
                 sag = (mean - timing.zero) * (1 / np.cos(read * SEGMENT_COLS * LEAST_COL_RAD / 2) - 1)
                 strays = (np.abs(times / count - mean[:, None]) * covered).max(1)
                 is_layer &= (sag > LEAST_SAG_BINS) & (strays < ROUNDNESS * sag)
+                is_layer &= (count * covered).sum(1) > ROUND_PIXELS * covered.sum(1)
             part = dim if kind == 0 else (flux < ABOVE_LAYER * (fluxes / count)[place]) & (behind[at] | partly)
             layer[at] |= (np.convolve(is_layer, np.ones(3), "same") > 0)[place[0]] & part
     return layer & (found.flux > 0)

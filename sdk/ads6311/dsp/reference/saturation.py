@@ -14,10 +14,11 @@ from ads6311.dsp.parameters import Parameters
 from ads6311.dsp.reference.fit import Fit, residual
 from ads6311.dsp.reference.light import Light
 from ads6311.dsp.tables import EDGE_STEPS, Array, Mask, Timing
-from ads6311_core.geometry import WINDOW_LEAD_BINS
+from ads6311_core.geometry import MAX_COUNT, WINDOW_LEAD_BINS
 
 MOST_FLUX = 1e5  # prismatic sheeting at a metre, under the strongest laser
 MANY_COUNTS = 50  # fewer do not show a bin's light to be high or narrow
+CLIPPED_COUNTS = 0.97 * MAX_COUNT  # over daylight; a clipped rise cannot speak against a tail
 FOOT_FLUX = 0.03  # photons a shot that may come early, from glare or a nearer part of the surface
 POOR_STD = 0.2  # a fit that knows the flux better needs no gauging
 RISE_DOUBLINGS = 8  # the rise is tried from 1 to 128 photons a shot, above which it looks the same
@@ -138,7 +139,8 @@ def gauge(
     behind_m = (w.origin + WINDOW_LEAD_BINS + timing.dead_bins - timing.zero) * timing.m_per_bin
     too_bright = tail * timing.tail_share > p.diffuse_albedo * white / np.maximum(behind_m, 1) ** 2
     agrees, shaped = worse < p.second_surface, misfit < p.tail_misfit
-    is_tail = (rise > 2 * p.blind_rise) | ((rise > p.blind_rise) & (agrees | shaped)) | (shaped & (agrees | too_bright))
+    blind = (rise > p.blind_rise) | (w.counts.max(-1) > CLIPPED_COUNTS)
+    is_tail = (rise > 2 * p.blind_rise) | (blind & (agrees | shaped)) | (shaped & (agrees | too_bright))
     weight = np.where(apart > np.log(2), is_tail, rise_variance / (rise_variance + tail_variance))
     flux = rise * np.exp(weight * apart)
     more, variance = np.maximum(tail - flux, 0), np.where(weight > 0.5, tail_variance, rise_variance)
