@@ -50,8 +50,7 @@ if __name__ == "__main__":
     for model, calibration in calibrations().items():
         taken = list(frames(model, places))
         for name, parameters in trials.items():
-            deglare = ads6311.Deglarer(calibration)
-            deglare._method.parameters = parameters
+            deglare = ads6311.Deglarer(calibration, parameters=parameters)
             for frame, truth in taken:
                 pixels, space = score(depth := deglare(frame), truth), score_space(depth, truth)
                 patches = 100 * (space.phantom >= PATCH_PIXELS), 100 * (space.overlooked >= PATCH_PIXELS)

@@ -19,7 +19,7 @@ def samples(deglare: ads6311.Deglarer, frame: ads6311.EchoFrame, truth: Truth) -
     kept = method._kept.space
     found = Detected(*(plane[image] for plane in kept.detected))
     sigmas = pooled_sigmas(found, found.layer > 0, method.timing, method.parameters)
-    terms = risk_terms(sigmas, found.flux, kept.glare.flux[image], found.time - kept.measured.time[image])
+    terms = risk_terms(sigmas, kept.measured.flux[image], kept.measured.wider[image])
     apart_m = np.abs((found.time - method.timing.zero) * method.timing.m_per_bin - depth.range_m)
     chosen = np.where(sigmas > method.parameters.surface_sigmas, apart_m, np.inf).argmin(0)[None]
     columns = np.ones_like(depth.range_m), *(np.take_along_axis(term, chosen, 0)[0] for term in terms)

@@ -33,7 +33,7 @@ def test_it_drives_on_while_the_signs_glare_is_beyond_the_lane(sensor):
 @pytest.mark.ads6311_scene("scenes/child.toml")
 def test_it_still_brakes_for_a_child_inside_the_ghost(sensor, truth):
     depth = next(sensor.depth())
-    assert_seen(depth, "child", truth, min_share=0.25)  # most of the rest is blinded
+    assert_seen(depth, "child", truth, min_share=0.35)  # most of the rest is blinded
     assert decide(depth) is Action.BRAKE
 
 
@@ -42,7 +42,7 @@ def test_it_still_brakes_for_a_child_inside_the_ghost(sensor, truth):
 def test_a_worn_unit_brakes_for_the_child_too(sensor, truth, inject_fault, defect):
     inject_fault(defect)
     depth = next(sensor.depth())
-    assert_seen(depth, "child", truth, min_share=0.2)
+    assert_seen(depth, "child", truth, min_share=0.3)
     assert decide(depth) is Action.BRAKE
 
 
@@ -52,7 +52,7 @@ def test_a_worn_unit_brakes_for_the_child_too(sensor, truth, inject_fault, defec
 def test_it_brakes_once_a_running_child_is_in_the_lane(sensor, truth):
     actions = []
     for depth in itertools.islice(sensor.depth(), 3):
-        assert_seen(depth, "child", truth, min_share=0.25)
+        assert_seen(depth, "child", truth, min_share=0.35)
         actions.append(decide(depth))
     assert actions == [Action.CREEP, Action.CREEP, Action.BRAKE]
 

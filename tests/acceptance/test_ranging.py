@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import ads6311
-from ads6311.scoring import score
+from ads6311.scoring import overlooked_pixels, score
 from ads6311.testing import assert_no_ghost, assert_seen
 
 LOW_BANDS = ads6311.Roi(first_band=20, bands=3)
@@ -54,5 +54,7 @@ def test_a_stop_signs_ghost_goes_and_what_it_hid_is_seen(sensor, truth):
 
 
 @pytest.mark.ads6311_scene("child")
-def test_a_child_beside_a_sign_is_seen(sensor, truth):
-    assert_seen(next(sensor.depth()), "child", truth, min_share=0.7)
+def test_a_child_beside_a_sign_is_seen_and_not_in_clear_space(sensor, truth):
+    depth = next(sensor.depth())
+    assert_seen(depth, "child", truth, min_share=0.4)  # the rest is blinded: only a guess could give it a range
+    assert not (overlooked_pixels(depth, truth(depth)) & truth(depth).mask("child")).any()

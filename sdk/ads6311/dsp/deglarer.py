@@ -17,6 +17,7 @@ from ads6311_drivers.frames import EchoFrame, Frame, HistogramFrame
 if TYPE_CHECKING:
     from ads6311.calibration import Calibration, Lens
     from ads6311.dsp.method import Method
+    from ads6311.dsp.parameters import Parameters
 
 # By name, so that numba is imported only once a method is chosen.
 METHODS = {
@@ -38,7 +39,8 @@ class Deglarer:
 
     The result depends on the frame and the calibration alone, so one Deglarer may serve several threads.
     `calibration` may be a file. `lens` replaces the calibration's, `pose` is the 4 x 4 transform from the sensor's axes
-    to the product's, in metres, and `threads` limits the cores used (default: all).
+    to the product's, in metres, and `threads` limits the cores used (default: all). `parameters` replaces the
+    choices of the default method or its reference.
     """
 
     def __init__(
@@ -49,6 +51,7 @@ class Deglarer:
         lens: Lens | None = None,
         pose: ArrayLike | None = None,
         threads: int | None = None,
+        parameters: Parameters | None = None,
     ) -> None:
         from ads6311.calibration import Calibration
 
@@ -57,6 +60,8 @@ class Deglarer:
             calibration = Calibration.load(calibration)
         if threads is not None and threads < 1:
             raise InputError(f"threads is {threads}. Give 1 or more, or None for every core.")
+        if parameters and method not in ("default", "reference"):
+            raise InputError(f"The method {method!r} has no parameters. Leave them out, or use the default method.")
         if calibration is None and method != "none":
             raise CalibrationError(
                 "De-glaring needs this unit's calibration. Pass one (--calibration FILE), make one with "
@@ -65,7 +70,8 @@ class Deglarer:
         self.calibration, self.method, self.threads = calibration, method, threads
         self._lens = lens or (calibration.lens if calibration else None)
         self._pose = None if pose is None else _rigid(pose)
-        self._method: Method = pkgutil.resolve_name(METHODS[method])(calibration)
+        make = pkgutil.resolve_name(METHODS[method])
+        self._method: Method = make(calibration, parameters) if parameters else make(calibration)
 
     def __call__(self, frame: Frame) -> DepthFrame:
         from ads6311.dsp.echoes import find_echoes

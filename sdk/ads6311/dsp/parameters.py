@@ -120,5 +120,5 @@ class Parameters(NamedTuple):
     clear_sigmas: float = 2.5
     """The margin by which such a surface must be ruled out. Five pixels that touch then never all miss it."""
 
-    risk: tuple[float, float, float, float] = (0.3, -3.09, 1.1, 0.05)
+    risk: tuple[float, float, float, float] = (1.91, -3.5, 0.8, 1.71)
     """The log odds of a wrong range (15), as `benchmarks/deglaring/fit_confidence.py` prints them."""

@@ -11,6 +11,7 @@ from ads6311.calibration import Calibration, Lens
 from ads6311.calibration.capture.bench import Bench, Spoilt, rows_about
 from ads6311.calibration.captures import Ladder
 from ads6311.dsp import Deglarer, DepthFrame, Status
+from ads6311.dsp.parameters import Parameters
 from ads6311.scoring import RIGHT_WITHIN_M
 from ads6311.station.fault import StationFault
 from ads6311.station.recipe import Verify
@@ -69,7 +70,9 @@ def take_sign(bench: Bench, verify: Verify, lens: Lens, ladder: Ladder) -> EchoF
 
 
 def judge_sign(frame: EchoFrame, calibration: Calibration, lens: Lens, verify: Verify) -> SignTest:
-    before, after = (Deglarer(calibration, method)(frame) for method in ("none", "default"))
+    # The wall behind would give a ghost away as a layer even under a wrong calibration, which is what is on trial.
+    no_layers = Parameters()._replace(layer_pixels=math.inf)
+    before, after = Deglarer(calibration, "none")(frame), Deglarer(calibration, parameters=no_layers)(frame)
     rays = lens.rays_of(frame)
     on_plane_m = verify.sign_m * rays[..., 1:] / rays[..., :1]
     # Nobody centres a sign to a pixel, so it is taken to be where it shines.

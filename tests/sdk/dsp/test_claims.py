@@ -40,7 +40,7 @@ def test_two_taped_boxes_have_no_barrier_between_them(shoot, deglare):
     assert score_space(deglare(frame), truth).phantom < PATCH_PIXELS
 
 
-@pytest.mark.parametrize(("scene", "least_ranged"), [("child", 0.4), ("cones-and-vest", 0.6)])
+@pytest.mark.parametrize(("scene", "least_ranged"), [("child", 0.55), ("cones-and-vest", 0.6)])
 def test_a_person_in_glare_is_ranged_or_blinded_and_never_in_clear_space(shoot, deglare, scene, least_ranged):
     frame, truth = shoot(scene)
     depth = deglare(frame)

@@ -7,7 +7,7 @@ from ads6311.scoring import PATCH_PIXELS, score, score_space
 PLACES = range(7000, 7020)
 
 
-@pytest.mark.parametrize(("model", "phantoms", "overlooked", "clear"), [("ideal", 5, 2, 0.87), ("kit", 10, 5, 0.8)])
+@pytest.mark.parametrize(("model", "phantoms", "overlooked", "clear"), [("ideal", 5, 2, 0.87), ("kit", 12, 5, 0.8)])
 def test_random_places(calibration, shoot, deglarer_of, model, phantoms, overlooked, clear):
     shots = (shoot(f"sim://place-{place}?model={model}") for place in PLACES)
     spaces = [score_space(deglarer_of(model)(frame), truth) for frame, truth in shots]

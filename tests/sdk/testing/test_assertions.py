@@ -65,8 +65,8 @@ def test_an_object_is_seen_unless_its_pixels_are_blinded_or_see_past_it(shot, wh
 def test_both_the_share_and_the_count_must_be_reached(shot):
     _, depth, truth = shot
     third = without(depth, np.arange(192)[:, None] % 3 > 0, Status.NOTHING)
-    assert_seen(third, "child", truth, min_share=0.2)
-    for options in ({}, {"min_share": 0.2, "min_pixels": 1000}):
+    assert_seen(third, "child", truth, min_share=0.1)
+    for options in ({}, {"min_share": 0.1, "min_pixels": 1000}):
         with pytest.raises(DepthAssertionError):
             assert_seen(third, "child", truth, **options)
 

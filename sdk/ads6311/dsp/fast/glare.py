@@ -242,7 +242,7 @@ def second_round(
                         )
                         early = source_std * share * p.source_std_bins
                         delay_std = sqrt(delay_std * delay_std + early * early)
-                    wing = minimum(load(sources.wing, at), fitted + rest)
+                    wing = minimum(load(sources.wing, at), (fitted + rest) * MOST_STD)
                     store(glare.flux, at, fitted + rest)
                     store(glare.time, at, load(glare.time, at) + delay)
                     store(glare.std, at, sqrt(std * std + rest * rest * p.unfitted_std**2 + wing * wing))

@@ -11,7 +11,15 @@ from ads6311.dsp.method import Estimate
 from ads6311.dsp.model import Conditions
 from ads6311.dsp.parameters import Parameters
 from ads6311.dsp.reference.light import NO_WINDOW, PEAK_BINS, PEAK_COUNTS, PEAK_FIRST, PEAK_SIGMAS
-from ads6311.dsp.reference.select import BLINDING_SIGMAS, DEAD_M, EXPLAINED, MOST_RISK, MOST_SUPPORT_SIGMAS, PEAK_SHARE
+from ads6311.dsp.reference.select import (
+    BLINDING_SIGMAS,
+    DEAD_M,
+    EXPLAINED,
+    MOST_RISK,
+    MOST_SUPPORT_SIGMAS,
+    PEAK_SHARE,
+    RISK_FLUX,
+)
 from ads6311.dsp.tables import Optics, Timing
 from ads6311_core.geometry import BAND_ROWS, COLS
 from ads6311_core.jit.kernels import claim, helper, kernel
@@ -55,10 +63,13 @@ def _pooled_sigmas(found: Detected, at: Run, timing: Timing, p: Parameters) -> L
 
 
 @helper
-def _confidence(sigmas: Lanes, flux: Lanes, glare: Lanes, moved: Lanes, p: Parameters) -> Lanes:
+def _confidence(sigmas: Lanes, measured: Measured, at: Run, p: Parameters) -> Lanes:
     """(15)"""
-    log_odds = log(clip(sigmas, 1.0, 100.0)) * p.risk[1] + minimum(absolute(moved), 3.0) * p.risk[3] + p.risk[0]
-    log_odds += log(minimum(glare / maximum(flux, 1e-9), 30.0) + 1.0) * p.risk[2]
+    light = splat(0.0)
+    for echo in range(len(measured.flux)):
+        light += load(measured.flux, (echo, at[1], at[2]))
+    log_odds = log(clip(sigmas, 1.0, 100.0)) * p.risk[1] + log(clip(light, RISK_FLUX[0], RISK_FLUX[1])) * p.risk[2]
+    log_odds += log(maximum(load(measured.wider, at), 0.0) + 1.0) * p.risk[3] + p.risk[0]
     confidence: Lanes = 1.0 - minimum(1.0 / (decay(log_odds) + 1.0), MOST_RISK)
     return confidence
 
@@ -183,7 +194,7 @@ def select(
                         > blurred(found.flux, found.time, at, time, optics, focus, timing) * focus
                     )
                     rank = where(surface, where(own, time, time + 1e4), np.inf)
-                    sure = where(surface, _confidence(sigmas, flux, other, time - load(measured.time, at), p), 0.0)
+                    sure = where(surface, _confidence(sigmas, measured, at, p), 0.0)
                     per_count, glare_counts = (
                         1.0 / maximum(minimum(flux, 1.0) * now.shots, 1.0),
                         minimum(other, 1.0) * now.shots,

@@ -21,7 +21,7 @@ from ads6311.dsp.tables import Array, Optics, Timing
 from ads6311_core.geometry import SEGMENT_COLS
 
 SAMPLE_COUNTS = 10.0  # a fainter halo is no sample
-MOST_STD = 0.3  # nor is a saturated echo that is known less well; and no wing is a larger share of an echo
+MOST_STD = 0.3  # nor is a saturated echo that is known less well; and no wing is a larger share of an echo or its glare
 PEER_GAIN = 2.0  # where the sources are brighter than they seem by more, their halo cannot be told from them
 OWN_SIGMAS = 3.0  # what is left of an echo must have these to be a source
 
@@ -122,7 +122,9 @@ def find_glare(
         delay = halo.delay[cell[at]] * share
         by_source = halo.source_std[cell[at]] * (1 - peer[at])
         relative = np.hypot(halo.std[cell[at]], by_source)
-        std[at] = np.sqrt((fitted * relative) ** 2 + (rest * p.unfitted_std) ** 2 + np.minimum(wing[at], flux[at]) ** 2)
+        std[at] = np.sqrt(
+            (fitted * relative) ** 2 + (rest * p.unfitted_std) ** 2 + np.minimum(wing[at], MOST_STD * flux[at]) ** 2
+        )
         delay_std = np.hypot(halo.delay_std[cell[at]], by_source * p.source_std_bins) * share
         glare_time[at], time_std[at] = when + delay, np.hypot(p.time_std_bins, delay_std)
         gain[at] = np.where(total > 0, flux[at] / np.maximum(total, 1e-20), 1)

@@ -22,7 +22,7 @@ PEAK_SHARE = 0.8  # of a pulse, at least, falls in the bins by which a peak is r
 DEAD_M = 1.3  # how far behind an echo its dead SPADs are missed
 EXPLAINED = 0.3  # a surface with this share of the glare on it is not hidden by that glare
 BLINDING_SIGMAS = 2.0  # glare within the noise of daylight hides nothing more
-MOST_RISK = 0.5
+MOST_RISK, RISK_FLUX = 0.5, (0.01, 1000.0)
 
 
 class Chosen(NamedTuple):
@@ -48,13 +48,10 @@ def pooled_sigmas(found: Detected, layer: Mask, timing: Timing, p: Parameters) -
     return np.asarray((1 / (noise + p.support * support) + shared) ** -0.5 * (found.flux > 0) * ~layer)
 
 
-def risk_terms(sigmas: Array, flux: Array, glare: Array, moved: Array) -> tuple[Array, Array, Array]:
-    """(15) Weak evidence, much glare, and a surface that is off the middle of its echo each make a range less sure."""
-    return (
-        np.log(np.clip(sigmas, 1, 100)),
-        np.log1p(np.minimum(glare / np.maximum(flux, 1e-9), 30)),
-        np.minimum(np.abs(moved), 3),
-    )
+def risk_terms(sigmas: Array, flux: Array, wider: Array) -> tuple[Array, Array, Array]:
+    """(15) Weak evidence, much light in the pixel, and an echo wider than a pulse each make a range less sure."""
+    light = np.broadcast_to(flux.sum(0), flux.shape)
+    return np.log(np.clip(sigmas, 1, 100)), np.log(np.clip(light, *RISK_FLUX)), np.log1p(np.maximum(wider, 0))
 
 
 def clear_range(
@@ -134,7 +131,7 @@ def select(
     # A surface that is plain, and is not behind light that fires most shots, vouches for the way to it.
     spent = np.cumsum(measured.flux, 0) - measured.flux + glare.flux * (glare.flux > 2 * EXPLAINED * found.flux)
     vouches = own & (found.flux > glare.flux) & (spent < p.vouching_flux)
-    terms = risk_terms(sigmas, found.flux, glare.flux, found.time - measured.time)
+    terms = risk_terms(sigmas, measured.flux, measured.wider)
     odds = np.exp(p.risk[0] + sum(weight * term for weight, term in zip(p.risk[1:], terms, strict=True)))
     confidence, intensity = (1 - np.minimum(odds / (1 + odds), MOST_RISK)) * surface, found.flux / (1 + focus) * surface
     counts, glare_counts = np.maximum(np.minimum(found.flux, 1) * now.shots, 1), np.minimum(glare.flux, 1) * now.shots
