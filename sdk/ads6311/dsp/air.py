@@ -30,6 +30,7 @@ STRENGTHS = 0.4, 1.4  # heat and cold change the laser by less; an echo outside 
 STRENGTH_PRIOR = 0.2  # it decides where fog drowns the window's echo
 FOG_CHI2 = 25.0  # five sigma for fog
 PROFILE_STD, MOST_MISFIT = 0.03, 4.0  # a profile that is farther off is the glare of something near
+DENSE_BACKSCATTER, DENSE_MISFIT = 0.01, 2.0  # a wall close by is as bright, so such fog must have fog's very shape
 EVEN = 1.5  # fog is alike in most pixels: the median one has at most this much more than the lower quartile
 
 
@@ -115,7 +116,8 @@ class AirModel:
         strength = (wl - fw * backscatter) / ww
         cost = ll - strength * wl - backscatter * fl
         best = int(cost.argmin())
-        if not cost[best] < min(MOST_MISFIT**2 * len(at), ll - wl**2 / ww - FOG_CHI2):
+        misfit = MOST_MISFIT**2 if backscatter[best] < DENSE_BACKSCATTER else DENSE_MISFIT
+        if not cost[best] < min(misfit * len(at), ll - wl**2 / ww - FOG_CHI2):
             return air
         # The amount was measured about its peak, dimmed as it is there.
         amount, beyond_m = float(backscatter[best]), self._range_m - self._range_m[self._fogs[best].argmax()]

@@ -100,6 +100,16 @@ def test_fog_is_no_wall(shoot, deglare):
     assert result.found > 0.75 * frame.measured.sum()
 
 
+@pytest.mark.parametrize(("model", "x_m", "albedo"), [("ideal", 0.2, 0.5), ("kit", 0.35, 0.05), ("kit", 0.6, 0.05)])
+def test_a_close_wall_is_no_fog(shoot, deglarer_of, tmp_path, model, x_m, albedo):
+    (path := tmp_path / "wall.toml").write_text(
+        f'[[objects]]\nkind = "box"\nposition_m = [{x_m + 0.5}, 0.0]\nsize_m = [1.0, 9.0, 5.0]\n'
+        f"material = {{ albedo = {albedo} }}\n"
+    )
+    frame, truth = shoot(f"sim://{path}?model={model}")
+    assert score(deglarer_of(model)(frame), truth).found > 0.8 * frame.measured.sum()
+
+
 @pytest.mark.parametrize("x_m", [2, 6])
 def test_reflectivity_is_even_over_the_field_and_over_range(shoot, deglare, x_m):
     frame, truth = shoot(Scene((wall(x_m, Material(0.4)),)))
